@@ -1,0 +1,1 @@
+"""Resource models, the planner, the store and lineage: what every runner shares."""

@@ -1,0 +1,291 @@
+"""From resources and the manifests so far to the steps that can run now. Pure: it reads and writes nothing.
+
+    claims ┬ census ───────────┐
+           ├ partition ┬ primary ┬ (adapter ─ gate), until it passes ─ vote ─ tally
+           │           └ examples┘                                      │
+           └ cohort ────────────────────────────────────────────────────┘
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from posixpath import normpath
+from typing import Any
+
+from prism_core import zones
+from prism_core.errors import Fault, InputError, PrismError
+from prism_core.gate import GateCounts, describe, passes
+from prism_core.manifests import Manifest
+from prism_core.resources.condition import Condition
+from prism_core.resources.derived import (
+    Pool,
+    PrimaryTraining,
+    SteeringAdapter,
+    pools_of,
+    primary_training,
+    steering_adapter,
+)
+from prism_core.resources.ensemble import TINY, Claims, Ensemble
+from prism_core.resources.loading import Resources
+from prism_core.resources.screening_run import ScreeningRun
+from prism_core.steps import RECIPES, Artifact, Kind, Step, make_step
+
+TRAIN, GATE = "train.parquet", "gate.parquet"
+
+
+@dataclass(frozen=True)
+class Steered:
+    """A pool whose adapter has passed its gate or used its last try."""
+
+    pool: str
+    index: int
+    primary: Manifest
+    adapter: Manifest
+    gate: Manifest
+    tries: int
+    passed: bool
+
+    @property
+    def counts(self) -> GateCounts:
+        return GateCounts(cases=self.gate.facts["cases"], controls=self.gate.facts["controls"])
+
+
+@dataclass
+class Plan:
+    manifests: Mapping[str, Manifest]
+    ready: dict[str, Step] = field(default_factory=dict)
+    finished: dict[str, Step] = field(default_factory=dict)
+    failures: list[PrismError] = field(default_factory=list)
+    steered: dict[str, list[Steered]] = field(default_factory=dict)
+
+    def need(self, step: Step) -> Manifest | None:
+        """The step's manifest if it is finished. Otherwise it becomes one of the steps to run."""
+        manifest = self.manifest_of(step)
+        (self.finished if manifest else self.ready).setdefault(step.folder, step)
+        return manifest
+
+    def manifest_of(self, step: Step) -> Manifest | None:
+        manifest = self.manifests.get(step.folder)
+        return manifest if manifest and manifest.id == step.id else None
+
+    def results(self, kind: Kind) -> list[tuple[Step, Manifest]]:
+        return [(step, self.manifests[step.folder]) for step in self.finished.values() if step.kind == kind]
+
+
+def plan(resources: Resources, manifests: Mapping[str, Manifest], editions: Mapping[str, str]) -> Plan:
+    """`editions` says, for each Screen run by name, which state of its claims it is to read."""
+    result = Plan(manifests)
+    for name, ensemble in resources.ensembles.items():
+        if (snapshot := result.need(_claims(ensemble))) is None:
+            continue
+        conditions = [c for c in resources.conditions.values() if c.spec.ensemble == name]
+        censuses = [result.need(_census(ensemble, condition, snapshot)) for condition in conditions]
+        refusals = [census.facts["refusal"] for census in censuses if census and census.facts["refusal"]]
+        result.failures += map(InputError, refusals)
+        if refusals or not all(censuses):
+            continue
+        trained = _train_primaries(result, ensemble, snapshot)
+        for condition in conditions:
+            steered = _steer_all(result, ensemble, condition, trained)
+            for run in resources.runs.values():
+                if run.spec.condition == condition.metadata.name:
+                    cohort = _cohort(resources, run, snapshot, editions.get(run.metadata.name))
+                    _vote(result, run, condition, cohort, steered)
+    return result
+
+
+def _source(claims: Claims, pools: int) -> dict[str, Any]:
+    if claims.synthetic:
+        world, patients = claims.synthetic.world, claims.synthetic.patients_per_pool * pools
+        return {"synthetic": {"world": world, "patients": patients, "seed": claims.synthetic.seed}}
+    return {"uri": normpath(claims.uri or "").replace("s3:/", "s3://", 1)}
+
+
+def _claims(ensemble: Ensemble) -> Step:
+    name, claims = ensemble.metadata.name, ensemble.spec.claims
+    params = {"source": _source(claims, ensemble.spec.pools), "revision": claims.revision}
+    return make_step("claims", name, f"{zones.INTAKE}snapshots/{name}/", params, source=claims.location)
+
+
+def _split(ensemble: Ensemble) -> dict[str, Any]:
+    return {"pools": ensemble.spec.pools, "gateShare": ensemble.spec.gate_share}
+
+
+def _census(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Step:
+    name, spec = condition.metadata.name, condition.spec
+    params = _split(ensemble) | {
+        "condition": name,
+        "definition": spec.definition.plain(),
+        "minCases": spec.gate.min_cases,
+        "minControls": spec.gate.min_controls,
+        "maxUnmappedDrugs": spec.max_unmapped_drugs,
+    }
+    return make_step("census", name, f"{zones.INTAKE}censuses/{name}/", params, {"snapshot": snapshot.artifact()})
+
+
+def _train_primaries(
+    result: Plan, ensemble: Ensemble, snapshot: Manifest
+) -> list[tuple[Pool, Artifact, Manifest | None]]:
+    """Each pool with its rows and, once trained, its primary."""
+    name, model, pools = ensemble.metadata.name, ensemble.spec.model, pools_of(ensemble)
+    under = f"{zones.INTAKE}partitions/{name}/"
+    step = make_step("partition", name, under, _split(ensemble), {"snapshot": snapshot.artifact()})
+    exports = {str(p.spec.index): f"{zones.pool_prefix(p.spec.path)}rows/{step.id}/" for p in pools}
+    partition = result.need(step.model_copy(update={"exports": exports}))
+    base = {}
+    if model.base != TINY:
+        params = {"base": model.base, "revision": model.revision}
+        staged = result.need(make_step("base", name, f"{zones.COMMON}bases/", params, source=model.location))
+        if staged is None:
+            return []
+        base = {"base": staged.artifact()}
+    if partition is None:
+        return []
+    rows = [partition.artifact(folder) for folder in exports.values()]
+    return [
+        (pool, own, result.need(_primary(primary_training(ensemble, pool), base | {"rows": own.only(TRAIN)})))
+        for pool, own in zip(pools, rows, strict=True)
+    ]
+
+
+def _primary(training: PrimaryTraining, reads: dict[str, Artifact]) -> Step:
+    spec = training.spec
+    params = {
+        "vocabulary": spec.model.vocabulary,
+        "contextTokens": spec.model.context_tokens,
+        "training": spec.training.plain(),
+    }
+    return _in_pool("primary", spec.pool.ensemble, spec.pool.path, params, reads)
+
+
+def _in_pool(kind: Kind, owner: str, pool: str, params: dict[str, Any], reads: dict[str, Artifact]) -> Step:
+    return make_step(kind, owner, f"{zones.pool_prefix(pool)}{kind}/", params, reads, pool=pool)
+
+
+def _steer_all(
+    result: Plan, ensemble: Ensemble, condition: Condition, trained: list[tuple[Pool, Artifact, Manifest | None]]
+) -> list[Steered] | None:
+    """Every pool's verdict, once all are in and enough have passed."""
+    name, gate, pools = condition.metadata.name, condition.spec.gate, ensemble.spec.pools
+    verdicts = [_steer(result, steering_adapter(condition, pool), rows, primary) for pool, rows, primary in trained]
+    steered = result.steered[name] = [verdict for verdict in verdicts if verdict]
+    if len(steered) < pools:
+        return None
+    failed = [pool for pool in steered if not pool.passed]
+    if pools - len(failed) >= (condition.spec.min_pools or pools):
+        return steered
+    result.failures.append(
+        Fault(
+            f"Condition {name} is not ready: the gate failed in {len(failed)} of {pools} pools, each on try "
+            f"{gate.max_tries}. It needs fires on at least {gate.min_fire_rate * 100:g}% of case prompts and "
+            f"at most {gate.max_false_rate * 100:g}% of control prompts.\n"
+            + "".join(f"  pool {pool.index} {describe(pool.counts)}\n" for pool in failed)
+            + "Raise gate.maxTries or training.steps, use fewer and larger pools, or set minPools."
+        )
+    )
+    return None
+
+
+def _steer(result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Manifest | None) -> Steered | None:
+    name, spec, pool = adapter.metadata.name, adapter.spec, adapter.spec.pool.path
+    definition = {"definition": spec.definition.plain()}
+    examples = result.need(_in_pool("examples", name, pool, definition, {"rows": rows}))
+    if examples is None or primary is None:
+        return None
+
+    def slice_of(file: str) -> dict[str, Artifact]:
+        return {"primary": primary.artifact(), "rows": rows.only(file), "examples": examples.artifact().only(file)}
+
+    task = definition | {"budgetRows": spec.budget_rows}
+    latest: dict[str, Artifact] = {}
+    for attempt in range(1, spec.gate.max_tries + 1):
+        params = task | {"training": spec.training.plain(), "try": attempt}
+        if (weights := result.need(_in_pool("adapter", name, pool, params, slice_of(TRAIN) | latest))) is None:
+            return None
+        latest = {"adapter": weights.artifact()}
+        if (gate := result.need(_in_pool("gate", name, pool, task, slice_of(GATE) | latest))) is None:
+            return None
+        passed = passes(GateCounts(cases=gate.facts["cases"], controls=gate.facts["controls"]), spec.gate)
+        if passed or attempt == spec.gate.max_tries:
+            return Steered(pool, spec.pool.index, primary, weights, gate, attempt, passed)
+    return None
+
+
+def _cohort(resources: Resources, run: ScreeningRun, snapshot: Manifest, edition: str | None) -> Step:
+    name, spec, ensemble = run.metadata.name, run.spec, resources.ensemble_of(run)
+    condition, claims = resources.conditions[spec.condition].spec, resources.claims_of(run)
+    params = _split(ensemble) | {"mode": spec.mode, "definition": condition.definition.plain()}
+    if spec.mode == "Evaluate":
+        params |= {"untestedSample": spec.untested_sample, "ablationSample": spec.ablation_sample}
+    else:
+        params |= {
+            "edition": edition or _source(claims, ensemble.spec.pools),
+            "acceptShortHistories": spec.accept_short_histories,
+            "maxUnmappedDrugs": condition.max_unmapped_drugs,
+        }
+    prompts, tickets = zones.of_run(name)
+    source = claims.location if spec.mode == "Screen" else None
+    step = make_step("cohort", name, tickets, params, {"snapshot": snapshot.artifact()}, source=source)
+    return step.model_copy(update={"exports": {"prompts": f"{prompts}{step.id}/prompts/"}})
+
+
+def _vote(result: Plan, run: ScreeningRun, condition: Condition, cohort: Step, steered: list[Steered] | None) -> None:
+    if steered is None:
+        result.need(cohort)  # it needs no model, and finds bad input before anything trains
+        return
+    tally = _tally(run, condition, cohort, steered)
+    if result.manifest_of(tally):
+        result.need(tally)
+        return
+    if (built := result.need(cohort)) is None:
+        return
+    prompts, reads = built.artifact(cohort.exports["prompts"]), {"cohort": built.artifact()}
+    voters = [pool for pool in steered if pool.passed]
+    for pool in voters:
+        if fires := result.need(_ballot(run, condition, pool, prompts)):
+            reads[f"fires-{pool.index}"] = fires.artifact()
+    if len(reads) == 1 + len(voters):
+        result.need(tally.model_copy(update={"reads": reads}))
+
+
+def _ballot(run: ScreeningRun, condition: Condition, pool: Steered, prompts: Artifact) -> Step:
+    # A pool is shown its own patients only to measure in-pool firing, with its adapter on.
+    own, in_pool = f"/{pool.index}.parquet", run.spec.mode == "Evaluate"
+    reads = {
+        "prompts": prompts.where(lambda name: not name.endswith(own) or (in_pool and name == f"steered{own}")),
+        "primary": pool.primary.artifact(),
+        "adapter": pool.adapter.artifact(),
+        "gate": pool.gate.artifact(),
+    }
+    params = {"test": condition.spec.test, "budgetRows": condition.spec.budget_rows}
+    under = f"{prompts.folder.removesuffix('prompts/')}fires/{pool.index}/"
+    return make_step("vote", run.metadata.name, under, params, reads, pool=pool.pool)
+
+
+def _tally(run: ScreeningRun, condition: Condition, cohort: Step, steered: list[Steered]) -> Step:
+    """Its id stands on what the run pins, since the prompts and fires that it reads are deleted after it."""
+    name = run.metadata.name
+    params = {
+        "run": name,
+        "mode": run.spec.mode,
+        "minAgreement": run.spec.min_agreement,
+        "condition": condition.metadata.name,
+        "test": condition.spec.test,
+        "budgetRows": condition.spec.budget_rows,
+        "gate": condition.spec.gate.plain(),
+        "cohort": cohort.id,
+        "voteRecipe": RECIPES["vote"],
+        "partition": steered[0].pool.rpartition("/")[0],
+        "models": [
+            {
+                "pool": pool.index,
+                "primary": pool.primary.artifact().digest,
+                "adapter": pool.adapter.artifact().digest,
+                "gate": pool.counts,
+                "tries": pool.tries,
+                "passed": pool.passed,
+            }
+            for pool in steered
+        ],
+    }
+    step = make_step("tally", name, zones.RESULTS, params)
+    return step.model_copy(update={"folder": f"{zones.RESULTS}{name}/"})

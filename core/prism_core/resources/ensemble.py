@@ -1,0 +1,110 @@
+"""Ensemble: which claims to learn from, in how many pools, with which model."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
+
+from prism_core.resources.base import Metadata, Model
+
+TINY = "tiny"
+MAX_POOLS = 1000
+MAX_SYNTHETIC_PATIENTS = 1_000_000
+
+# YAML reads an unquoted 2027-01-31 as a date.
+Revision = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)]
+
+
+class Located(Model):
+    """A spec that may hold a path, which is relative to the file that the spec was read from."""
+
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @model_validator(mode="after")
+    def _remember_folder(self, info: ValidationInfo) -> Self:
+        if info.context:
+            self._folder = info.context["folder"]
+        return self
+
+    def _locate(self, uri: str) -> str:
+        return uri if "://" in uri else str((self._folder / Path(uri).expanduser()).resolve())
+
+
+class Synthetic(Model):
+    world: Literal["pve", "tsd"] = "pve"
+    """Which invented condition the patients may carry."""
+    patients_per_pool: int = Field(1000, ge=1, le=MAX_SYNTHETIC_PATIENTS)
+    """How many patients to generate for each of the Ensemble's pools."""
+    seed: int = Field(0, ge=0)
+    """Another seed gives other people."""
+
+
+class Claims(Located):
+    uri: str | None = Field(None, min_length=1)
+    """A file or folder, relative to the manifest, or `s3://bucket/prefix`."""
+    synthetic: Synthetic | None = None
+    """Generate the claims instead."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.uri is None) == (self.synthetic is None):
+            raise ValueError("give exactly one of uri and synthetic")
+        return self
+
+    @property
+    def location(self) -> str | None:
+        return self._locate(self.uri) if self.uri else None
+
+
+class TrainingClaims(Claims):
+    revision: Revision = ""
+    """Change it to take a new snapshot and retrain. Refreshed files alone retrain nothing."""
+
+
+class LanguageModel(Located):
+    base: str = Field(TINY, min_length=1)
+    """`tiny` (built in, trained from nothing), a hub name, a folder or `s3://bucket/prefix`."""
+    revision: Revision = "main"
+    """The hub revision. For a folder or S3, change it to stage the base again."""
+    vocabulary: Literal["cell", "subword"] = "cell"
+    """`cell` gives each frequent cell one token. `subword` spells everything out."""
+    context_tokens: int | None = Field(None, ge=256, le=131_072)
+    """Room for a history and its continuation. Default: 2048 (`cell`) or 8192, if the base allows."""
+
+    @property
+    def location(self) -> str:
+        """Where the base is. A name that is no folder is taken to be on the hub."""
+        located = self._locate(self.base)
+        return located if self.base.startswith((".", "/", "~")) or Path(located).is_dir() else self.base
+
+
+class PrimaryRecipe(Model):
+    epochs: float = Field(1, gt=0, le=1000)
+    """Passes over the pool's histories."""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """Default: 0.004 for `tiny`, 0.0003 for a pretrained base."""
+    batch_tokens: int = Field(2048, ge=1)
+    """Tokens in one update. A longer history makes a batch of its own."""
+    seed: int = Field(0, ge=0)
+    """Each pool derives a seed of its own from this one."""
+
+
+class EnsembleSpec(Model):
+    pools: int = Field(ge=1, le=MAX_POOLS, strict=True)
+    """How many disjoint pools. Evaluation needs 2 and screening 3. Changing it retrains."""
+    claims: TrainingClaims
+    """The claims to train on."""
+    model: LanguageModel = LanguageModel()
+    """The model that each pool starts from."""
+    training: PrimaryRecipe = PrimaryRecipe()
+    """The first round: every parameter, on whole histories."""
+    gate_share: float = Field(0.2, ge=0.01, le=0.5)
+    """The share of each pool's patients that is kept from all training, for the gate."""
+
+
+class Ensemble(Model):
+    api_version: Literal["prism.health/v1alpha1"]
+    kind: Literal["Ensemble"]
+    metadata: Metadata
+    spec: EnsembleSpec

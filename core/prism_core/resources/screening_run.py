@@ -1,0 +1,52 @@
+"""ScreeningRun: one evaluation of a Condition's models, or one screening of members with them."""
+
+import math
+from fractions import Fraction
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from prism_core.resources.base import Metadata, Model, Name
+from prism_core.resources.ensemble import Claims
+
+MIN_VOTES = 2
+MIN_POOLS = {"Evaluate": 2, "Screen": MIN_VOTES + 1}
+
+
+class ScreeningRunSpec(Model):
+    condition: Name
+    """The Condition whose adapters vote."""
+    mode: Literal["Evaluate", "Screen"]
+    """`Evaluate` measures the models on the snapshot's examples. `Screen` makes suggestions."""
+    claims: Claims | None = None
+    """Screen: the members' claims. Default: the Ensemble's source, as it is now."""
+    min_agreement: float | None = Field(None, gt=0, le=1, strict=True)
+    """Screen, required: the share of eligible votes that makes a suggestion. Never under 2 votes."""
+    accept_short_histories: bool = False
+    """Screen: go on although the histories are far shorter than those the models learned from."""
+    untested_sample: int = Field(500, ge=0)
+    """Evaluate: about how many UNTESTED patients to ask about."""
+    ablation_sample: int = Field(100, ge=0)
+    """Evaluate: about how many examples of a kind to repeat with the adapter off or no lead-up."""
+
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> Self:
+        if self.mode == "Screen" and self.min_agreement is None:
+            raise ValueError(
+                "minAgreement has no default; set the share of eligible votes that a suggestion needs"
+            )
+        if self.mode == "Evaluate" and self.claims is not None:
+            raise ValueError("Evaluate uses the Ensemble's snapshot; remove claims, or set mode: Screen")
+        return self
+
+
+class ScreeningRun(Model):
+    api_version: Literal["prism.health/v1alpha1"]
+    kind: Literal["ScreeningRun"]
+    metadata: Metadata
+    spec: ScreeningRunSpec
+
+
+def votes_needed(min_agreement: float, eligible: int) -> int:
+    # Through the decimal that was written: 0.28 * 25 is a little over 7 in floating point.
+    return max(MIN_VOTES, math.ceil(Fraction(str(min_agreement)) * eligible))

@@ -1,0 +1,110 @@
+"""A step: one unit of work, named by everything that decides its result."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any, Literal
+
+from prism_core import zones
+from prism_core.resources.base import Model
+
+Kind = Literal[
+    "base", "claims", "census", "partition", "examples", "cohort", "primary", "adapter", "gate", "vote", "tally"
+]
+
+# Raise a number when that kind of step would now write something else from the same inputs.
+RECIPES: dict[Kind, int] = {
+    "base": 1,
+    "claims": 1,
+    "census": 1,
+    "partition": 1,
+    "examples": 1,
+    "cohort": 1,
+    "primary": 1,
+    "adapter": 1,
+    "gate": 1,
+    "vote": 1,
+    "tally": 1,
+}
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+class Artifact(Model):
+    """Files under one prefix, each with its SHA-256."""
+
+    folder: str
+    files: dict[str, str]
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.files)
+
+    def where(self, keep: Callable[[str], bool]) -> "Artifact":
+        return Artifact(folder=self.folder, files={name: sha for name, sha in self.files.items() if keep(name)})
+
+    def only(self, *names: str) -> "Artifact":
+        return self.where(names.__contains__)
+
+
+class Step(Model):
+    kind: Kind
+    id: str
+    owner: str
+    """The name of the resource that it works for."""
+    pool: str | None = None
+    params: dict[str, Any] = {}
+    reads: dict[str, Artifact] = {}
+    folder: str
+    """Where its outputs and its manifest go."""
+    exports: dict[str, str] = {}
+    """Further prefixes that it writes, by name."""
+    source: str | None = None
+    """Where it finds input from outside the store. Moving that input changes nothing, so it is not in the id."""
+
+    @property
+    def writes(self) -> list[str]:
+        return [self.folder, *self.exports.values()]
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {read.folder + name: sha for read in self.reads.values() for name, sha in read.files.items()}
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} of {self.owner}" + (f" in pool {self.pool}" if self.pool else "")
+
+
+def make_step(
+    kind: Kind,
+    owner: str,
+    under: str,
+    params: dict[str, Any],
+    reads: dict[str, Artifact] | None = None,
+    *,
+    pool: str | None = None,
+    source: str | None = None,
+) -> Step:
+    """The id covers what the inputs hold and not where they lie, so unchanged content is never redone."""
+    reads = reads or {}
+    contents = {role: read.files for role, read in reads.items()}
+    step_id = digest_of([kind, RECIPES[kind], pool, params, contents])[:16]
+    return Step(
+        kind=kind,
+        id=step_id,
+        owner=owner,
+        pool=pool,
+        params=params,
+        reads=reads,
+        folder=f"{under}{step_id}/",
+        source=source,
+    )
+
+
+def may_read(kind: Kind, pool: str | None, key: str) -> bool:
+    """A pool's steps read their own pool and public files. Only voting also meets prompts."""
+    if pool is None:
+        return not key.startswith(zones.POOLS)
+    return key.startswith((zones.COMMON, zones.pool_prefix(pool))) or (kind == "vote" and key.startswith(zones.RUNS))

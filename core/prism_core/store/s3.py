@@ -1,0 +1,62 @@
+"""The store on S3. Endpoint and credentials come from the usual AWS settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from prism_core.errors import Fault
+from prism_core.store.interface import Store
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3.type_defs import ObjectIdentifierTypeDef
+
+
+class S3Store(Store):
+    def __init__(self, uri: str) -> None:
+        self.bucket, _, root = uri.removeprefix("s3://").strip("/").partition("/")
+        self.root = f"{root}/" if root else ""
+        self.client = boto3.client("s3", config=Config(retries={"mode": "standard"}))
+
+    def keys(self, prefix: str) -> list[str]:
+        with self._explained(prefix):
+            pages = self.client.get_paginator("list_objects_v2").paginate(
+                Bucket=self.bucket, Prefix=self.root + prefix
+            )
+            found = [item["Key"] for page in pages for item in page.get("Contents", [])]
+        return sorted(key.removeprefix(self.root) for key in found if not key.endswith("/"))
+
+    def get(self, key: str, target: BinaryIO) -> None:
+        with self._explained(key):
+            self.client.download_fileobj(self.bucket, self.root + key, target)
+
+    def put(self, key: str, source: BinaryIO) -> None:
+        with self._explained(key):
+            self.client.upload_fileobj(source, self.bucket, self.root + key)
+
+    def delete(self, prefix: str) -> None:
+        with self._explained(prefix):
+            # Always the first page: a marker is of no use once the version that it names is gone.
+            while versions := self._versions(prefix):
+                answer = self.client.delete_objects(Bucket=self.bucket, Delete={"Objects": versions})
+                if errors := answer.get("Errors"):
+                    raise Fault(f"s3://{self.bucket}/{errors[0]['Key']} was not deleted: {errors[0]['Message']}")
+
+    def _versions(self, prefix: str) -> "list[ObjectIdentifierTypeDef]":
+        page = self.client.list_object_versions(Bucket=self.bucket, Prefix=self.root + prefix)
+        items = (*page.get("Versions", []), *page.get("DeleteMarkers", []))
+        return [{"Key": item["Key"], "VersionId": item["VersionId"]} for item in items]
+
+    @contextmanager
+    def _explained(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (Boto3Error, BotoCoreError, ClientError) as error:
+            uri = f"s3://{self.bucket}/{self.root}{key}"
+            if isinstance(error, ClientError) and error.response["Error"]["Code"] in ("404", "NoSuchKey"):
+                raise FileNotFoundError(uri) from None
+            raise Fault(f"{uri}: {error}") from None

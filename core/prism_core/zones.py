@@ -1,0 +1,24 @@
+"""Where things live in the store. Every prefix ends in a slash, so pool 1's is no prefix of pool 10's."""
+
+COMMON = "common/"
+INTAKE = "intake/"
+POOLS = "pools/"
+RESULTS = "results/"
+RUNS = "runs/"
+TICKETS = f"{INTAKE}runs/"
+
+ALL = (COMMON, INTAKE, POOLS, RESULTS, RUNS)
+TRANSIENT = (RUNS, TICKETS)  # deleted when a run ends: together they would show who was not suggested
+
+
+def pool_prefix(pool: str) -> str:
+    return f"{POOLS}{pool}/"
+
+
+def pool_of(key: str) -> str | None:
+    """The `ENSEMBLE/PARTITION/INDEX` that a key lies in, if any."""
+    return "/".join(key.split("/")[1:4]) if key.startswith(POOLS) else None
+
+
+def of_run(run: str) -> list[str]:
+    return [f"{zone}{run}/" for zone in TRANSIENT]
