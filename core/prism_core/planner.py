@@ -1,9 +1,9 @@
 """From resources and the manifests so far to the steps that can run now. Pure: it reads and writes nothing.
 
-    claims ┬ census ───────────┐
-           ├ partition ┬ primary ┬ (adapter ─ gate), until it passes ─ vote ─ tally
-           │           └ examples┘                                      │
-           └ cohort ────────────────────────────────────────────────────┘
+claims ┬ census ───────────┐
+       ├ partition ┬ primary ┬ (adapter ─ gate), until it passes ─ vote ─ tally
+       │           └ examples┘                                      │
+       └ cohort ────────────────────────────────────────────────────┘
 """
 
 from collections.abc import Mapping
@@ -119,7 +119,9 @@ def _census(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Ste
         "minControls": spec.gate.min_controls,
         "maxUnmappedDrugs": spec.max_unmapped_drugs,
     }
-    return make_step("census", name, f"{zones.INTAKE}censuses/{name}/", params, {"snapshot": snapshot.artifact()})
+    return make_step(
+        "census", name, f"{zones.INTAKE}censuses/{name}/", params, {"snapshot": snapshot.artifact()}
+    )
 
 
 def _train_primaries(
@@ -162,11 +164,16 @@ def _in_pool(kind: Kind, owner: str, pool: str, params: dict[str, Any], reads: d
 
 
 def _steer_all(
-    result: Plan, ensemble: Ensemble, condition: Condition, trained: list[tuple[Pool, Artifact, Manifest | None]]
+    result: Plan,
+    ensemble: Ensemble,
+    condition: Condition,
+    trained: list[tuple[Pool, Artifact, Manifest | None]],
 ) -> list[Steered] | None:
     """Every pool's verdict, once all are in and enough have passed."""
     name, gate, pools = condition.metadata.name, condition.spec.gate, ensemble.spec.pools
-    verdicts = [_steer(result, steering_adapter(condition, pool), rows, primary) for pool, rows, primary in trained]
+    verdicts = [
+        _steer(result, steering_adapter(condition, pool), rows, primary) for pool, rows, primary in trained
+    ]
     steered = result.steered[name] = [verdict for verdict in verdicts if verdict]
     if len(steered) < pools:
         return None
@@ -185,7 +192,9 @@ def _steer_all(
     return None
 
 
-def _steer(result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Manifest | None) -> Steered | None:
+def _steer(
+    result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Manifest | None
+) -> Steered | None:
     name, spec, pool = adapter.metadata.name, adapter.spec, adapter.spec.pool.path
     definition = {"definition": spec.definition.plain()}
     examples = result.need(_in_pool("examples", name, pool, definition, {"rows": rows}))
@@ -193,13 +202,23 @@ def _steer(result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Mani
         return None
 
     def slice_of(file: str) -> dict[str, Artifact]:
-        return {"primary": primary.artifact(), "rows": rows.only(file), "examples": examples.artifact().only(file)}
+        return {
+            "primary": primary.artifact(),
+            "rows": rows.only(file),
+            "examples": examples.artifact().only(file),
+        }
 
     task = definition | {"budgetRows": spec.budget_rows}
     latest: dict[str, Artifact] = {}
     for attempt in range(1, spec.gate.max_tries + 1):
-        params = task | {"training": spec.training.plain(), "try": attempt}
-        if (weights := result.need(_in_pool("adapter", name, pool, params, slice_of(TRAIN) | latest))) is None:
+        params = task | {
+            "training": spec.training.plain(),
+            "pretrained": primary.facts["pretrained"],
+            "try": attempt,
+        }
+        if (
+            weights := result.need(_in_pool("adapter", name, pool, params, slice_of(TRAIN) | latest))
+        ) is None:
             return None
         latest = {"adapter": weights.artifact()}
         if (gate := result.need(_in_pool("gate", name, pool, task, slice_of(GATE) | latest))) is None:
@@ -228,7 +247,9 @@ def _cohort(resources: Resources, run: ScreeningRun, snapshot: Manifest, edition
     return step.model_copy(update={"exports": {"prompts": f"{prompts}{step.id}/prompts/"}})
 
 
-def _vote(result: Plan, run: ScreeningRun, condition: Condition, cohort: Step, steered: list[Steered] | None) -> None:
+def _vote(
+    result: Plan, run: ScreeningRun, condition: Condition, cohort: Step, steered: list[Steered] | None
+) -> None:
     if steered is None:
         result.need(cohort)  # it needs no model, and finds bad input before anything trains
         return
@@ -251,7 +272,9 @@ def _ballot(run: ScreeningRun, condition: Condition, pool: Steered, prompts: Art
     # A pool is shown its own patients only to measure in-pool firing, with its adapter on.
     own, in_pool = f"/{pool.index}.parquet", run.spec.mode == "Evaluate"
     reads = {
-        "prompts": prompts.where(lambda name: not name.endswith(own) or (in_pool and name == f"steered{own}")),
+        "prompts": prompts.where(
+            lambda name: not name.endswith(own) or (in_pool and name == f"steered{own}")
+        ),
         "primary": pool.primary.artifact(),
         "adapter": pool.adapter.artifact(),
         "gate": pool.gate.artifact(),

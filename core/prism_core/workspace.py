@@ -20,7 +20,9 @@ Progress = Callable[[float], None]
 
 
 class Workspace:
-    def __init__(self, step: Step, store: Store, scratch: Path, progress: Progress = lambda share: None) -> None:
+    def __init__(
+        self, step: Step, store: Store, scratch: Path, progress: Progress = lambda share: None
+    ) -> None:
         self.step, self.params, self.scratch, self.progress = step, step.params, scratch, progress
         self._store = ScopedStore(store, step)
         self._started = time.monotonic()
@@ -34,7 +36,9 @@ class Workspace:
             try:
                 self._store.download(key, folder / name)
             except FileNotFoundError:
-                raise Breach(f"{key} is missing; restore it, or delete {read.folder} to redo that step") from None
+                raise Breach(
+                    f"{key} is missing; restore it, or delete {read.folder} to redo that step"
+                ) from None
             if file_digest(folder / name) != expected:
                 raise Breach(
                     f"{key} is refused: it is not the file that its manifest records, so it was changed or "
@@ -45,7 +49,7 @@ class Workspace:
     def output(self, name: str = "", export: str | None = None) -> Path:
         """Where to write an output, in the step's own folder or in one of its exports."""
         folder = self.scratch / "out" / (self.step.exports[export] if export else self.step.folder)
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        ((folder / name).parent if name else folder).mkdir(parents=True, exist_ok=True)
         return folder / name
 
     def save_checkpoint(self, folder: Path) -> None:

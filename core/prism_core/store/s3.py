@@ -44,7 +44,9 @@ class S3Store(Store):
             while versions := self._versions(prefix):
                 answer = self.client.delete_objects(Bucket=self.bucket, Delete={"Objects": versions})
                 if errors := answer.get("Errors"):
-                    raise Fault(f"s3://{self.bucket}/{errors[0]['Key']} was not deleted: {errors[0]['Message']}")
+                    raise Fault(
+                        f"s3://{self.bucket}/{errors[0]['Key']} was not deleted: {errors[0]['Message']}"
+                    )
 
     def _versions(self, prefix: str) -> "list[ObjectIdentifierTypeDef]":
         page = self.client.list_object_versions(Bucket=self.bucket, Prefix=self.root + prefix)

@@ -1,0 +1,1 @@
+"""The `prism` command and the local runner."""

@@ -1,0 +1,1 @@
+../../examples/condition-pve.yaml

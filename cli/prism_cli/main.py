@@ -1,0 +1,169 @@
+"""The `prism` command. Each subcommand imports what it needs when it runs, which keeps `--help` quick."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from prism_core.errors import Breach, InputError, PrismError
+
+app = typer.Typer(
+    help="Find people in insurance claims who may benefit from one diagnostic test.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Files = Annotated[list[Path], typer.Argument(help="YAML manifests.", metavar="FILE...")]
+Source = Annotated[str, typer.Argument(help="A claims file or folder, or s3://bucket/prefix.")]
+Out = Annotated[Path, typer.Option(help="The folder for models and results.", metavar="DIR")]
+
+
+class World(StrEnum):
+    PVE = "pve"
+    TSD = "tsd"
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="prism-") as folder:
+        yield Path(folder)
+
+
+@app.command()
+def demo(out: Out = Path("prism-demo")) -> None:
+    """Train five pools on a synthetic world, evaluate them and screen new members."""
+    run([Path(__file__).with_name("condition-pve.yaml")], out)
+
+
+@app.command()
+def run(
+    files: Files,
+    out: Out,
+    workers: Annotated[int | None, typer.Option(min=1, help="Steps at a time. Default: one a core.")] = None,
+) -> None:
+    """Run manifests on this machine. Run again, it resumes and reuses."""
+    from prism_cli import runner
+    from prism_cli.display import open_display
+    from prism_cli.folder import exclusive
+    from prism_cli.summary import summarise
+    from prism_core.resources.loading import load
+
+    started, resources = time.monotonic(), load(files)
+    if out.parts[:1] == ("s3:",):
+        raise InputError("--out must be a folder on this machine")
+    with exclusive(out) as store, open_display(resources) as display:
+        outcome = runner.run(resources, str(out), store.scratch, display, workers)
+    summarise(outcome, display, out, time.monotonic() - started)
+    if outcome.failures:
+        raise PrismError("\n".join(map(str, outcome.failures)))
+
+
+@app.command()
+def plan(files: Files) -> None:
+    """Check manifests and claims, and count examples and tokens, without training."""
+    from prism_cli.preview import preview
+    from prism_cli.runner import editions_of
+    from prism_core.resources.loading import load
+
+    resources = load(files)
+    with _scratch() as scratch:
+        preview(resources, editions_of(resources, scratch), scratch)
+
+
+@app.command()
+def claims(path: Source) -> None:
+    """Say what PRISM reads in a set of claims, as JSON."""
+    from prism_jobs.claims.database import connect
+    from prism_jobs.claims.intake import read_claims
+
+    with _scratch() as scratch, connect(scratch) as db:
+        print(json.dumps(read_claims(db, path, scratch), indent=2))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # an id may start with a hyphen
+def timeline(path: Source, patient: Annotated[str, typer.Argument(help="A patient_id.")]) -> None:
+    """Print one patient's table, exactly as a model sees it."""
+    from prism_jobs.claims.database import connect
+    from prism_jobs.claims.intake import read_claims
+    from prism_jobs.claims.table import render
+    from prism_jobs.claims.timelines import assign_pools, select_timelines
+
+    with _scratch() as scratch, connect(scratch) as db:
+        read_claims(db, path, scratch)
+        assign_pools(db, pools=1, gate_share=0)
+        found = list(select_timelines(db, "patient_id = ?", patient))
+    if not found:
+        raise InputError(
+            f"{path}: no rows for that patient; give the patient_id exactly as the claims write it"
+        )
+    sys.stdout.buffer.write(render(found[0].rows).encode())
+
+
+@app.command()
+def synth(
+    out: Annotated[Path, typer.Option(help="A new folder to write.", metavar="DIR")] = Path("claims"),
+    patients: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="How many, without --background.")
+    ] = 5000,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other people.")] = 0,
+    world: Annotated[World, typer.Option(help="The invented condition.")] = World.PVE,
+    background: Annotated[str | None, typer.Option(help="Plant it in these claims.", metavar="PATH")] = None,
+) -> None:
+    """Write synthetic claims in the native layout, with the truth about them."""
+    from prism_jobs.synth.world import plant_world, write_world
+
+    if out.is_file() or any(out.glob("*.csv*")) or any(out.glob("*.parquet")):
+        raise InputError(
+            f"{out} already holds data, which would be overwritten or mixed in; choose another --out"
+        )
+    with _scratch() as scratch:
+        if background:
+            arcs = plant_world(out, world.value, background, seed, scratch)
+        else:
+            arcs = write_world(out, world.value, patients, seed, scratch)
+    print(
+        f"Wrote {out}, with these arcs planted: {', '.join(f'{n:,} {arc}' for arc, n in sorted(arcs.items())) or 'none'}."
+    )
+    print("truth.csv says who has which. A CARRIER has the condition and was never tested.")
+
+
+@app.command()
+def audit(location: Annotated[str, typer.Argument(help="The --out of a run.", metavar="DIR_OR_URI")]) -> None:
+    """Check digests and lineage, and that pools are disjoint."""
+    from prism_core import audit, zones
+    from prism_core.store import open_store
+    from prism_jobs.disjointness import misplaced_rows
+
+    store = open_store(location)
+    with _scratch() as scratch:
+        found = audit.audit(store, scratch)
+        if not found.digests:
+            raise InputError(f"{location}: nothing of PRISM's is here; name the --out of a run")
+        if breaches := [*found.breaches, *misplaced_rows(store, found, scratch)]:
+            raise Breach("\n  ".join(["the audit failed:", *breaches]))
+    pools = {zones.pool_of(key) for key in found.digests} - {None}
+    print(
+        f"Audit passed: {len(found.digests):,} files, {len(found.manifests):,} steps, {len(pools)} disjoint pools."
+    )
+    if any(key.startswith(zones.TRANSIENT) for key in found.digests):
+        print("A run has not ended. Its prompts and votes stay until it does.")
+
+
+def main() -> None:
+    try:
+        app()
+    except PrismError as error:
+        print(f"prism: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"prism: {error}", file=sys.stderr)
+        sys.exit(1)

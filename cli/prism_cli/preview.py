@@ -1,0 +1,101 @@
+"""`prism plan`: the steps that read and count, run in a scratch folder, with nothing trained."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+from prism_cli.summary import console
+from prism_core.errors import InputError
+from prism_core.manifests import Manifest
+from prism_core.planner import Plan, plan
+from prism_core.resources.ensemble import TINY, Ensemble
+from prism_core.resources.loading import Resources
+from prism_core.store.folder import FolderStore
+from prism_jobs.claims.database import first
+from prism_jobs.claims.partition import pooled_snapshot, slice_of
+from prism_jobs.examples.extraction import KINDS
+from prism_jobs.execute import execute
+from prism_jobs.model.base import DESCRIPTION, fetch_base
+from prism_jobs.model.encoding import Encoder
+from prism_jobs.model.vocabulary import build_tokenizer
+from prism_core.planner import TRAIN
+
+
+def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> None:
+    store, manifests, screen = FolderStore(scratch), dict[str, Manifest](), console()
+
+    def run_all(kind: str) -> Plan:
+        for step in plan(resources, manifests, editions).ready.values():
+            if step.kind == kind:
+                manifests[step.folder] = execute(step, store, store.scratch)
+        return plan(resources, manifests, editions)
+
+    for step, snapshot in run_all("claims").results("claims"):
+        _show_ensemble(resources.ensembles[step.owner], snapshot, scratch)
+    counted = run_all("census")
+    for step, census in counted.results("census"):
+        _show_condition(step.owner, census.facts)
+    if counted.failures:
+        raise InputError("\n".join(map(str, counted.failures)))
+    for step, cohort in run_all("cohort").results("cohort"):
+        if "screened" in cohort.facts:
+            screen.print(
+                f"\nScreeningRun {step.owner}: {cohort.facts['screened']:,} members to screen", style="bold"
+            )
+            _show_counts("left out", cohort.facts["leftOut"])
+    screen.print("\nReady to run.")
+
+
+def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> None:
+    screen, spec, facts = console(), ensemble.spec, snapshot.facts
+    screen.print(
+        f"Ensemble {ensemble.metadata.name}: {facts['patients']:,} patients in {spec.pools} pools",
+        style="bold",
+    )
+    screen.print(
+        f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}"
+    )
+    _show_counts("lines skipped", facts["skipped"])
+    base = None
+    if spec.model.base != TINY:
+        fetch_base(spec.model.location, spec.model.revision, DESCRIPTION, base := scratch / "base")
+    split = {"pools": spec.pools, "gateShare": spec.gate_share}
+    with pooled_snapshot(scratch / snapshot.folder, split, scratch) as db:
+        pool, rows = first(
+            db, "SELECT min(pool), count(*) FROM events JOIN patients USING (patient_id) WHERE NOT in_gate"
+        )
+        histories = [timeline.rows for timeline in slice_of(db, pool, TRAIN)]
+    if histories:
+        encoder = Encoder(build_tokenizer(histories, spec.model.vocabulary, base), context=0)
+        per_row = sum(len(encoder.rows(history)) for history in histories) / sum(map(len, histories))
+        tokens = rows * per_row * spec.training.epochs
+        screen.print(
+            f"  about {round(tokens, -3):,.0f} tokens to train the primaries, {round(tokens / spec.pools, -3):,.0f} "
+            f"a pool ({per_row:.1f} a row in the {spec.model.vocabulary} vocabulary of pool {pool})"
+        )
+
+
+def _show_condition(name: str, facts: dict[str, Any]) -> None:
+    screen = console()
+    screen.print(f"\nCondition {name}", style="bold")
+    table = Table(box=None, padding=(0, 0, 0, 2), show_footer=True, footer_style="")
+    columns = ("patients", *KINDS)
+    table.add_column("pool", "all")
+    for column in columns:
+        table.add_column(column, f"{sum(pool[column] for pool in facts['pools']):,}", justify="right")
+    for index, pool in enumerate(facts["pools"]):
+        table.add_row(str(index), *(f"{pool[column]:,}" for column in columns))
+    screen.print(table)
+    _show_counts("people tested", facts["tested"])
+    _show_counts("people never tested", facts["untested"])
+    if facts["absentCodes"]:
+        screen.print(f"  never in the claims: {', '.join(facts['absentCodes'])}", style="yellow")
+
+
+def _show_counts(title: str, counts: dict[str, int]) -> None:
+    if counts:
+        screen = console()
+        screen.print(f"  {sum(counts.values()):,} {title}")
+        for reason, count in counts.items():
+            screen.print(f"  {count:>9,}  {reason}")

@@ -1,0 +1,58 @@
+"""The closing summary of a run: what was done, what came out, and where it is."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from prism_cli.display import Display
+from prism_core.gate import Count
+from prism_core.planner import Plan
+
+
+def console() -> Console:
+    """Names and paths are printed as they are: no markup is read in them, and no line is broken."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
+    screen, done = console(), display.done
+    if done:
+        screen.print(
+            f"\nFinished {done.total()} steps in {seconds // 60:.0f} min {seconds % 60:.0f} s. "
+            f"Primaries trained: {done['primary']}. Adapter tries: {done['adapter']}."
+        )
+    else:
+        screen.print("Nothing to do: everything is up to date.")
+    for step, snapshot in plan.results("claims"):
+        facts = snapshot.facts
+        screen.print(
+            f"Ensemble {step.owner}: a snapshot of {facts['patients']:,} patients, with claims up to {facts['lastDate']}."
+        )
+    for condition, pools in plan.steered.items():
+        failed = ", ".join(str(pool.index) for pool in pools if not pool.passed)
+        screen.print(
+            f"Condition {condition}: {sum(pool.passed for pool in pools)} of {len(pools)} pools passed the gate."
+            + (f" Missing: {failed}." if failed else "")
+        )
+    for step, manifest in plan.results("tally"):
+        facts = manifest.facts
+        if facts["mode"] == "Evaluate":
+            screen.print(f"\n{step.owner}: how often one model fires, out of pool", style="bold")
+            table = Table(*facts["votes"]["outOfPool"], box=None, padding=(0, 1, 0, 2), header_style="")
+            table.add_row(*map(_rate, facts["votes"]["outOfPool"].values()))
+            screen.print(table)
+        else:
+            screen.print(
+                f"\n{step.owner}: {' or '.join(facts['test'])} is suggested for {facts['suggested']:,} of "
+                f"{facts['screened']:,} members screened",
+                style="bold",
+            )
+        for key in manifest.outputs:
+            screen.print(f"  {out / key}", style="cyan")
+        if step.owner in display.aside:
+            screen.print(f"  The earlier results are now in {out / display.aside[step.owner]}")
+
+
+def _rate(count: Count) -> str:
+    return f"{count['fired'] / count['asked']:.1%}" if count["asked"] else "none"

@@ -1,0 +1,1 @@
+"""From the files that a payer has to the six-column table."""

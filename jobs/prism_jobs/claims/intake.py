@@ -1,0 +1,119 @@
+"""Reading claims in any layout into `events`, `members`, `codes` and `marks`, with every line accounted for."""
+
+from pathlib import Path
+from typing import TypedDict
+
+from prism_core.errors import InputError
+from prism_jobs.claims import columns as c
+from prism_jobs.claims.code_tables import COLUMNS as CODE_COLUMNS
+from prism_jobs.claims.code_tables import describe_codes
+from prism_jobs.claims.database import Database, first
+from prism_jobs.claims.files import inspect
+from prism_jobs.claims.layouts import LAYOUTS, native
+from prism_jobs.claims.sources import find_files
+
+TABLES = ("events", "members", "codes", "marks")
+MARKS = {"patient_id": c.ID, "service_date": c.DATE, "code": c.CODE, "mark": c.TEXT}
+_KNOWN_COLUMNS = {*CODE_COLUMNS, *(column for layout in LAYOUTS for column in layout.TELLING_COLUMNS)}
+
+_SCHEMA = """
+CREATE TABLE lines (
+    patient_id VARCHAR, birth_year INTEGER, sex VARCHAR, service_date DATE, code VARCHAR,
+    place_of_service VARCHAR, taxonomy VARCHAR, diagnoses VARCHAR, quantity VARCHAR, days_supply VARCHAR,
+    provenance VARCHAR, claim VARCHAR, line VARCHAR, skipped VARCHAR);
+CREATE TABLE members (
+    patient_id VARCHAR, coverage_start DATE, coverage_end DATE, death_date DATE, died BOOLEAN,
+    region VARCHAR, route_to VARCHAR);
+"""
+
+# Lines that carry no claim number, as in the native layout, are each a claim of their own.
+_ACCOUNT = """
+UPDATE lines SET skipped = reason FROM (
+    SELECT rowid AS id, CASE
+        WHEN patient_id ISNULL THEN 'no patient id'
+        WHEN service_date ISNULL THEN 'no service date'
+        WHEN birth_year ISNULL THEN 'no birth year'
+        WHEN year(service_date) - birth_year NOT BETWEEN 0 AND 125 THEN 'service date outside a lifetime'
+        WHEN code ISNULL AND diagnoses ISNULL THEN 'no coded service' END AS reason
+    FROM lines WHERE skipped ISNULL)
+WHERE lines.rowid = id AND reason NOTNULL;
+
+UPDATE lines SET skipped = 'second copy of a claim line' WHERE rowid IN (
+    SELECT rowid FROM lines WHERE skipped ISNULL AND claim NOTNULL AND line NOTNULL
+    QUALIFY row_number() OVER (
+        PARTITION BY patient_id, claim, line
+        ORDER BY service_date, code, diagnoses, place_of_service, quantity, days_supply) > 1);
+
+UPDATE lines SET skipped = 'no coded service' WHERE rowid IN (
+    SELECT rowid FROM lines WHERE skipped ISNULL AND claim NOTNULL
+    QUALIFY code ISNULL AND row_number() OVER (
+        PARTITION BY patient_id, claim ORDER BY code NULLS LAST, service_date, diagnoses, place_of_service) > 1);
+
+CREATE VIEW events AS
+SELECT * EXCLUDE (claim, line, skipped)
+         REPLACE (coalesce(sex, '') AS sex, coalesce(provenance, 'clinician') AS provenance)
+FROM lines WHERE skipped ISNULL;
+"""
+
+
+class Summary(TypedDict):
+    layout: str
+    patients: int
+    rows: int
+    firstDate: str
+    lastDate: str
+    lines: int
+    skipped: dict[str, int]
+
+
+def read_claims(db: Database, location: str, scratch: Path) -> Summary:
+    files = [inspect(name, path, _KNOWN_COLUMNS) for name, path in find_files(location, scratch).items()]
+    codes = [file for file in files if file.stem == "codes"]
+    marks = [file for file in files if file.stem == "marks"]
+    files = [file for file in files if file not in codes + marks]
+    columns = {column for file in files for column in file.columns}
+    layout = next((layout for layout in LAYOUTS if layout.TELLING_COLUMNS & columns), None)
+    if layout is None:
+        raise InputError(
+            f"{location}: not in a layout that PRISM reads (native, Tuva, DE-SynPUF); "
+            f"a native claims.csv has a header with {', '.join(native.REQUIRED)}"
+        )
+    db.execute(_SCHEMA)
+    layout.convert(db, files)
+    db.execute(_ACCOUNT)
+    c.load(db, "marks", marks, MARKS, MARKS)
+    describe_codes(db, codes)
+    skipped = dict(
+        db.execute(
+            "SELECT skipped, count(*) FROM lines WHERE skipped NOTNULL GROUP BY 1 ORDER BY 1"
+        ).fetchall()
+    )
+    patients, rows, first_date, last_date = first(
+        db, "SELECT count(DISTINCT patient_id), count(*), min(service_date), max(service_date) FROM events"
+    )
+    if not rows:
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
+        raise InputError(
+            f"{location}: holds no usable claim line ({reasons or 'only headers'}); check the export"
+        )
+    return Summary(
+        layout=layout.NAME,
+        patients=patients,
+        rows=rows,
+        firstDate=str(first_date),
+        lastDate=str(last_date),
+        lines=rows + sum(skipped.values()),
+        skipped=skipped,
+    )
+
+
+def save_snapshot(db: Database, folder: Path) -> None:
+    for table in TABLES:
+        db.sql(f"FROM {table} ORDER BY ALL").write_parquet(
+            str(folder / f"{table}.parquet"), compression="zstd"
+        )
+
+
+def open_snapshot(db: Database, folder: Path) -> None:
+    for table in TABLES:
+        db.read_parquet(str(folder / f"{table}.parquet")).create_view(table)

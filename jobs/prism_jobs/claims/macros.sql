@@ -1,0 +1,84 @@
+-- How a source's values become PRISM's. Each parser gives NULL for a value that it cannot read.
+
+CREATE MACRO dotted(value, digits) AS
+    CASE WHEN length(value) > digits THEN value[:digits] || '.' || value[digits + 1:] ELSE value END;
+
+CREATE MACRO plain_code(value) AS nullif(regexp_replace(upper(value), '[^A-Z0-9]', '', 'g'), '');
+
+CREATE MACRO icd10(value) AS 'ICD-' || dotted(plain_code(value), 3);
+
+CREATE MACRO icd9(value) AS
+    'ICD9-' || dotted(plain_code(value), CASE WHEN upper(value) LIKE 'E%' THEN 4 ELSE 3 END);
+
+CREATE MACRO icd9_procedure(value) AS 'PCS9-' || dotted(plain_code(value), 2);
+
+-- Spreadsheets drop leading zeros. Codes of a fixed width get them back.
+CREATE MACRO zero_padded(value, width) AS
+    CASE WHEN regexp_full_match(value, '\d+') AND length(value) < width THEN lpad(value, width, '0') ELSE value END;
+
+-- Level II codes start with a letter. The rest of HCPCS is CPT.
+CREATE MACRO hcpcs(value) AS
+    CASE WHEN plain_code(value) >= 'A' THEN 'HCPCS-' ELSE 'CPT-' END || zero_padded(plain_code(value), 5);
+
+CREATE MACRO ndc(value) AS 'NDC-' || CASE
+    WHEN regexp_full_match(value, '\d{4,5}-\d{3,4}-\d{1,2}')
+    THEN lpad(split_part(value, '-', 1), 5, '0') || lpad(split_part(value, '-', 2), 4, '0')
+        || lpad(split_part(value, '-', 3), 2, '0')
+    ELSE zero_padded(plain_code(value), 11) END;
+
+CREATE MACRO place(value) AS
+    'POS-' || zero_padded(plain_code(regexp_replace(value, '(?i)^POS-|\.0+$', '', 'g')), 2);
+
+CREATE MACRO taxonomy(value) AS 'NUCC-' || plain_code(regexp_replace(value, '(?i)^NUCC-', ''));
+
+-- A code that carries its system, as in the native layout.
+CREATE MACRO prefixed(value) AS CASE split_part(upper(value), '-', 1)
+    WHEN 'ICD' THEN icd10(value[5:])
+    WHEN 'ICD9' THEN icd9(value[6:])
+    WHEN 'NDC' THEN ndc(value[5:])
+    WHEN 'POS' THEN place(value)
+    ELSE CASE WHEN regexp_full_match(upper(value), getvariable('code_pattern')) THEN upper(value) END END;
+
+CREATE MACRO diagnosis(value) AS
+    CASE WHEN regexp_matches(value, '(?i)^ICD9?-') THEN prefixed(value) ELSE icd10(value) END;
+
+-- Diagnoses in the source's order, each once.
+CREATE MACRO joined(codes) AS nullif(array_to_string(
+    list_filter(codes, lambda code, at_index: code IS NOT NULL AND list_position(codes, code) = at_index), ';'), '');
+
+CREATE MACRO diagnosis_list(value) AS CASE
+    WHEN regexp_full_match(value, '(?i)[ ;,|]*((ICD9?-[A-Z0-9.]+|[A-Z][A-Z0-9.]{2,7})([ ;,|]+|$))*')
+    THEN coalesce(joined(list_transform(regexp_extract_all(value, '[^ ;,|]+'), lambda code: diagnosis(code))), '')
+    END;
+
+CREATE MACRO sex(value) AS CASE
+    WHEN lower(value) IN ('female', 'f', '2') THEN 'female'
+    WHEN lower(value) IN ('male', 'm', '1') THEN 'male'
+    WHEN lower(value) IN ('unknown', 'other', 'u', 'o', 'x', '0') THEN '' END;
+
+CREATE MACRO birth_year(value) AS
+    CASE WHEN regexp_full_match(value, '(18|19|20)\d\d(\.0+)?') THEN value[:4]::INTEGER END;
+
+CREATE MACRO calendar_day(value, slashed) AS CASE
+    WHEN regexp_matches(value, '^\d{4}[-/]\d\d?[-/]\d\d?($|[ T])') THEN try_cast(regexp_extract(value, '^[^ T]+') AS DATE)
+    WHEN regexp_full_match(value, '\d{8}') THEN try_strptime(value, '%Y%m%d')::DATE
+    WHEN regexp_matches(value, '^\d\d?[-/.]\d\d?[-/.]\d{4}($| )')
+    THEN try_strptime(translate(split_part(value, ' ', 1), '-.', '//'), slashed)::DATE
+    WHEN regexp_full_match(value, '\d\d?-[A-Za-z]{3}-\d{4}') THEN try_strptime(value, '%d-%b-%Y')::DATE END;
+
+-- As text, so that 90, 90.0 and 90.000 are one cell.
+CREATE MACRO amount(value) AS regexp_replace(try_cast(value AS DECIMAL(18, 4))::VARCHAR, '\.?0*$', '');
+
+CREATE MACRO identifier(value) AS
+    CASE WHEN NOT regexp_full_match(value, '\d[.,]\d+[Ee]\+\d+') THEN value END;
+
+CREATE MACRO provenance(value) AS
+    CASE WHEN lower(value) IN ('clinician', 'device', 'self', 'machine') THEN lower(value) END;
+
+-- A description may not end a cell, a row or a diagnosis.
+CREATE MACRO inert(value) AS nullif(trim(
+    regexp_replace(replace(replace(value, '|', '/'), ';', '; '), '[\s\p{Cc}\p{Zl}\p{Zp}]+', ' ', 'g')), '');
+
+-- Two independent, stable draws for each patient: their pool, and whether they are in its gate slice.
+CREATE MACRO pool_draw(patient_id) AS ('0x' || sha256(patient_id)[1:15])::BIGINT;
+CREATE MACRO gate_draw(patient_id) AS ('0x' || sha256(patient_id)[17:24])::BIGINT / 4294967296;

@@ -1,0 +1,109 @@
+"""Patients' rows, rendered and in order, with a number in place of the identifier."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from prism_jobs.claims.database import Database
+from prism_jobs.claims.table import Row
+
+CELLS = ("where", "who", "what", "why")
+SCHEMA = pa.schema(
+    {"patient": pa.int64(), "age": pa.int16(), "sex": pa.string(), "day": pa.date32()}
+    | dict.fromkeys(CELLS, pa.string())
+)
+BATCH_ROWS = 1 << 16
+
+_PATIENTS = """
+CREATE TABLE patients AS
+SELECT patient_id, pool_draw(patient_id) % $pools AS pool, gate_draw(patient_id) < $gate_share AS in_gate,
+       row_number() OVER (PARTITION BY pool ORDER BY sha256(patient_id)) AS patient
+FROM (SELECT DISTINCT patient_id FROM events)
+"""
+_CELLS = """
+CREATE TABLE cells AS SELECT code, concat(code, ': ' || description) AS cell FROM codes;
+CREATE TABLE whys AS
+SELECT diagnoses, string_agg(cell, ';' ORDER BY position) AS cell
+FROM (SELECT diagnoses, unnest(listed) AS code, generate_subscripts(listed, 1) AS position
+      FROM (SELECT DISTINCT diagnoses, string_split(diagnoses, ';') AS listed FROM events))
+JOIN cells USING (code) GROUP BY diagnoses;
+"""
+_ROWS = """
+SELECT patient, (year(service_date) - birth_year)::SMALLINT AS age, sex, service_date AS day,
+       coalesce(place.cell, '') AS "where", coalesce(provider.cell, '') AS who,
+       concat(service.cell, CASE WHEN e.code LIKE 'ATC-%' OR e.code LIKE 'NDC-%'
+           THEN ' [' || nullif(concat_ws(' ', '#' || quantity, 'DS:' || days_supply), '') || ']' END) AS what,
+       coalesce(whys.cell, '') AS why
+FROM events e JOIN patients USING (patient_id)
+LEFT JOIN cells place ON place.code = place_of_service
+LEFT JOIN cells provider ON provider.code = taxonomy
+LEFT JOIN cells service ON service.code = e.code
+LEFT JOIN whys USING (diagnoses)
+WHERE {condition}
+ORDER BY patient, day, e.code NULLS FIRST, place_of_service, taxonomy, diagnoses, quantity, days_supply, age, sex
+"""
+
+
+class Timeline(NamedTuple):
+    patient: int
+    rows: list[Row]
+
+
+def assign_pools(db: Database, pools: int, gate_share: float) -> None:
+    """Make `patients`. A patient's number depends only on who else is in their own pool."""
+    db.execute(_PATIENTS, {"pools": pools, "gate_share": gate_share})
+    db.execute(_CELLS)
+
+
+def select_timelines(db: Database, condition: str, *values: Any) -> Iterator[Timeline]:
+    """The timelines that an SQL condition on `events e` and `patients` picks, from one pool."""
+    with db.cursor() as cursor:
+        yield from _timelines(
+            cursor.sql(_ROWS.format(condition=condition), params=values).to_arrow_reader(BATCH_ROWS)
+        )
+
+
+def read_timelines(path: Path) -> Iterator[Timeline]:
+    with pq.ParquetFile(path) as file:
+        yield from _timelines(file.iter_batches(BATCH_ROWS))
+
+
+def write_timelines(path: Path, timelines: Iterable[Timeline]) -> int:
+    """Equal timelines give equal bytes, which is how the planner sees that a pool has not changed."""
+    count, pending = 0, list[tuple[Any, ...]]()
+    with pq.ParquetWriter(path, SCHEMA, compression="zstd") as writer:
+
+        def flush() -> None:
+            if pending:
+                writer.write_table(pa.table(list(zip(*pending, strict=True)), schema=SCHEMA))
+                pending.clear()
+
+        for patient, rows in timelines:
+            count += 1
+            pending += [(patient, age, sex, day, *event) for age, sex, day, event in rows]
+            if len(pending) >= BATCH_ROWS:
+                flush()
+        flush()
+    return count
+
+
+def _timelines(batches: Iterable[pa.RecordBatch]) -> Iterator[Timeline]:
+    rows = (pair for batch in batches for pair in _rows(batch))
+    for patient, pairs in groupby(rows, key=itemgetter(0)):
+        yield Timeline(patient, [row for _, row in pairs])
+
+
+def _rows(batch: pa.RecordBatch) -> Iterator[tuple[int, Row]]:
+    patients, ages, sexes, days, *cells = map(_shared_values, batch.columns)
+    return zip(patients, map(Row, ages, sexes, days, zip(*cells, strict=True)), strict=True)
+
+
+def _shared_values(column: pa.Array) -> list[Any]:
+    """One Python object for each distinct value: a cell's text is long, and repeats."""
+    encoded = column.dictionary_encode()
+    return list(map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist()))

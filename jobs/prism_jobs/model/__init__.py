@@ -1,0 +1,1 @@
+"""What training and voting share: the base, the vocabulary, and rows as tokens."""

@@ -1,0 +1,1 @@
+"""Invented people and invented conditions, for demonstration and for tests."""

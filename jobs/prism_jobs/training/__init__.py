@@ -1,0 +1,1 @@
+"""The two training rounds, and the gate."""

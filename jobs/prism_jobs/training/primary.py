@@ -1,0 +1,123 @@
+"""The primary step: every parameter, on one pool's whole histories. It knows of no Condition."""
+
+import math
+import random
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast, set_seed
+
+from prism_core.errors import InputError
+from prism_core.planner import TRAIN
+from prism_core.resources.ensemble import PrimaryRecipe
+from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.table import moved
+from prism_jobs.claims.timelines import read_timelines
+from prism_jobs.examples.drawing import HORIZON
+from prism_jobs.model.encoding import Encoder
+from prism_jobs.model.vocabulary import EOS, build_tokenizer
+from prism_jobs.training.batches import epoch_of, whole_histories
+from prism_jobs.training.loop import seed_of, train
+
+CONTEXT_TOKENS = {"cell": 2048, "subword": 8192}
+TINY_RATE, PRETRAINED_RATE = 4e-3, 3e-4
+# vLLM serves heads of 32 and up.
+TINY_SHAPE: dict[str, Any] = {
+    "num_hidden_layers": 2,
+    "hidden_size": 96,
+    "intermediate_size": 192,
+    "num_attention_heads": 3,
+    "num_key_value_heads": 3,
+}
+
+
+def run(work: Workspace) -> Facts:
+    recipe, vocabulary = PrimaryRecipe.model_validate(work.params["training"]), work.params["vocabulary"]
+    histories = [rows for _, rows in read_timelines(work.fetch("rows") / TRAIN)]
+    if not histories:
+        raise InputError(f"pool {work.step.pool} has no patients to train on; use fewer pools")
+    base = work.fetch("base") if "base" in work.step.reads else None
+    seed = seed_of(recipe.seed, work.step.pool)
+    set_seed(seed)
+
+    tokenizer = build_tokenizer(histories, vocabulary, base)
+    encoder = Encoder(tokenizer, _context(work.params["contextTokens"], vocabulary, base))
+    encoder.fit_to(histories)
+    model = _pretrained(base, tokenizer) if base else _tiny(tokenizer, encoder.context)
+
+    # Whole years keep the seasons, and give the years after the data a trained token.
+    rng, years = random.Random(seed), HORIZON.days // 365
+    shifted = (moved(rows, round(365.25 * rng.randint(-years, years)), rows[-1]) for rows in histories)
+    windows = [np.array(window, np.int32) for rows in shifted for window in encoder.windows(rows)]
+    batches = [
+        b for _ in range(math.ceil(recipe.epochs)) for b in epoch_of(windows, recipe.batch_tokens, rng)
+    ]
+    updates = math.ceil(len(batches) * recipe.epochs / math.ceil(recipe.epochs))
+
+    [eos, *_] = np.atleast_1d(model.config.eos_token_id)
+    served = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=tokenizer.id_to_token(eos))
+    resumed = train(
+        work,
+        model,
+        served,
+        lambda update: whole_histories(batches[update]),
+        updates=updates,
+        learning_rate=recipe.learning_rate or (PRETRAINED_RATE if base else TINY_RATE),
+        seed=seed,
+    )
+    model.save_pretrained(work.output())
+    served.save_pretrained(work.output())
+    encoder.save(work.output())
+    return {
+        "pretrained": base is not None,
+        "patients": len(histories),
+        "rows": sum(map(len, histories)),
+        "tokens": sum(map(len, windows)),
+        "vocabulary": tokenizer.get_vocab_size(),
+        "parameters": model.num_parameters(),
+        "updates": updates,
+        "resumedAt": resumed,
+    }
+
+
+def _context(asked: int | None, vocabulary: str, base: Path | None) -> int:
+    most = math.inf
+    if base:
+        config = AutoConfig.from_pretrained(base)
+        most = min(
+            getattr(config, name, None) or most for name in ("max_position_embeddings", "sliding_window")
+        )
+    if asked and asked > most:
+        raise InputError(f"spec.model.contextTokens: this base attends to at most {most} tokens; lower it")
+    return asked or int(min(CONTEXT_TOKENS[vocabulary], most))
+
+
+def _tiny(tokenizer: Tokenizer, context: int) -> Any:
+    config = LlamaConfig(
+        **TINY_SHAPE,
+        vocab_size=tokenizer.get_vocab_size(),
+        max_position_embeddings=context,
+        tie_word_embeddings=True,
+        bos_token_id=None,
+        eos_token_id=tokenizer.token_to_id(EOS),
+    )
+    return AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
+
+
+def _pretrained(base: Path, tokenizer: Tokenizer) -> Any:
+    """A new token starts as the mean of the subwords that it stands for."""
+    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32, attn_implementation="sdpa")
+    subwords = Tokenizer.from_file(str(base / "tokenizer.json"))
+    if tokenizer.get_vocab_size() > model.config.vocab_size:
+        model.resize_token_embeddings(tokenizer.get_vocab_size(), mean_resizing=False)
+    tables = {model.get_input_embeddings().weight, model.get_output_embeddings().weight}
+    with torch.no_grad():
+        for token, added in tokenizer.get_added_tokens_decoder().items():
+            if subwords.id_to_token(token) is None:
+                spelled = subwords.encode(added.content, add_special_tokens=False).ids
+                for table in tables:
+                    table[token] = table[spelled].mean(0)
+    return model

@@ -1,0 +1,50 @@
+"""The rules of a vote, whichever engine writes the tokens."""
+
+from prism_jobs.claims.table import COLUMNS, ROW_END, codes_in
+from prism_jobs.examples.marking import holds_test
+from prism_jobs.model.encoding import Encoder
+
+
+class Continuation:
+    """It ends when it has fired or has written its whole budget of rows, and at no other time."""
+
+    def __init__(self, encoder: Encoder, tests: list[str], budget_rows: int) -> None:
+        self._encoder, self._tests, self._budget = encoder, tests, budget_rows
+        self._row: list[int] = []
+        self._closing: list[int] = []
+        self._codes: set[str] = set()
+        self.rows: list[str] = []
+        self.fired = False
+
+    @property
+    def done(self) -> bool:
+        return self.fired or len(self.rows) == self._budget
+
+    def add(self, token: int, has_newline: bool) -> int:
+        """Take the model's next token, and return the one to feed back to it.
+
+        They differ only when a row runs on. It is then closed, so that a loop in one cell cannot use up the
+        rows that the model is owed. Closing never completes a code.
+        """
+        encoder = self._encoder
+        if self._closing:
+            token = self._closing.pop(0)
+            if not self._closing:
+                self._end_row(encoder.decode(self._row), ROW_END)
+            return token
+        self._row.append(token)
+        if (
+            has_newline
+            and (text := encoder.decode(self._row)).endswith(ROW_END)
+            and text.count("|") > len(COLUMNS)
+        ):
+            self._end_row(text)
+        elif len(self._row) + len(encoder.row_end) >= encoder.row_limit:
+            self._closing = list(encoder.row_end)
+        return token
+
+    def _end_row(self, written: str, closing: str = "") -> None:
+        self.rows.append(written + closing)
+        self._row = []
+        self._codes.update(codes_in(written))
+        self.fired = holds_test(self._tests, self._codes)

@@ -1,0 +1,64 @@
+"""Prompts for an evaluation: every pool's examples, and samples of them for the ablations."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from prism_core.resources.condition import Definition
+from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.database import Database, first
+from prism_jobs.claims.partition import pooled_snapshot
+from prism_jobs.claims.timelines import select_timelines
+from prism_jobs.examples.extraction import CASES, day_start, extract
+from prism_jobs.examples.marking import Marker
+from prism_jobs.synth.arcs import LEAD_UP
+from prism_jobs.voting.tickets import STEERED, UNSTEERED, Question, issue
+
+_WITHOUT_LEAD_UP = f"""pool = ? AND patient_id IN (SELECT patient_id FROM marks) AND NOT EXISTS (
+    FROM marks m WHERE mark IN {LEAD_UP}
+    AND (m.patient_id, m.service_date, m.code) = (e.patient_id, e.service_date, e.code))"""
+
+
+def build(work: Workspace) -> Facts:
+    params, pools = work.params, work.params["pools"]
+    marker = Marker(Definition.model_validate(params["definition"]))
+    untested, ablations = (math.ceil(params[name] / pools) for name in ("untestedSample", "ablationSample"))
+    with pooled_snapshot(work.fetch("snapshot"), params, work.scratch) as db:
+        for pool in range(pools):
+            questions = list(_questions(db, pool, marker, untested))
+            main = [question for question in questions if question.trial == "main"]
+            stripped = _sample((question for question in questions if question.trial != "main"), ablations)
+            issue(work, STEERED, pool, [*main, *stripped])
+            issue(work, UNSTEERED, pool, (q._replace(trial="adapterOff") for q in _sample(main, ablations)))
+            work.progress((pool + 1) / pools)
+        patients, last_date = first(db, "SELECT count(DISTINCT patient_id), max(service_date) FROM events")
+    return {
+        "claims": {
+            "digest": work.step.reads["snapshot"].digest,
+            "lastDate": str(last_date),
+            "patients": patients,
+        }
+    }
+
+
+def _questions(db: Database, pool: int, marker: Marker, untested: int) -> Iterator[Question]:
+    # Marks exist for synthetic worlds only, and serve this one ablation.
+    without_lead_up = dict(select_timelines(db, _WITHOUT_LEAD_UP, pool))
+    for timeline in select_timelines(db, "pool = ?", pool):
+        for example in extract(timeline, marker).examples:
+            if example.kind == "UNTESTED" and (untested := untested - 1) < 0:
+                continue
+            yield Question(timeline.rows[: example.cut], kind=example.kind)
+            if example.kind in CASES and (rows := without_lead_up.get(timeline.patient)):
+                cut = day_start(rows, timeline.rows[example.cut].day)
+                if cut >= marker.definition.min_history_rows:
+                    yield Question(rows[:cut], "leadUpStripped", example.kind)
+
+
+def _sample(questions: Iterable[Question], each: int) -> Iterator[Question]:
+    """The first few of each kind, which is a fair sample: patients come in the order of a hash."""
+    seen = Counter[str | None]()
+    for question in questions:
+        seen[question.kind] += 1
+        if seen[question.kind] <= each:
+            yield question

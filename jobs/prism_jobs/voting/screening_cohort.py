@@ -1,0 +1,143 @@
+"""Prompts for a screening: each eligible member's whole history, once it is clear that the models can read it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from prism_core.errors import InputError
+from prism_core.resources.condition import Definition
+from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.database import Database, connect, first
+from prism_jobs.claims.intake import read_claims
+from prism_jobs.claims.sources import edition
+from prism_jobs.claims.timelines import assign_pools, select_timelines
+from prism_jobs.examples.coverage import unmapped_drugs
+from prism_jobs.examples.drawing import HORIZON
+from prism_jobs.examples.extraction import SHORT_HISTORY, marked_rows
+from prism_jobs.examples.marking import Marker
+from prism_jobs.snapshot import locate
+from prism_jobs.voting.tickets import STEERED, Question, issue
+
+SHORT_SHARE = 0.25  # of the snapshot's median history, or of two years if that is less
+COMMON_SHARE, LOST_SHARE = (
+    0.2,
+    0.1,
+)  # a column that fills a fifth of the snapshot must keep a tenth of its fill
+MAX_DEPARTED_SHARE = 0.9
+DEPARTED = "no longer a member"
+
+_PROFILE = """
+SELECT (SELECT median(days) FROM (SELECT max(service_date) - min(service_date) AS days FROM {0} GROUP BY patient_id)),
+       max(service_date),
+       {{'place_of_service': count(place_of_service) / count(*), 'taxonomy': count(taxonomy) / count(*),
+         'diagnoses': count(diagnoses) / count(*), 'days_supply': count(days_supply) / count(*)}}
+FROM {0}
+"""
+# Enrolment decides where the source has it. Otherwise a member is someone with a claim in the last year.
+_STANDING = f"""
+CREATE TABLE standing AS
+SELECT patient_id, route_to,
+       CASE WHEN dead THEN 'died'
+            WHEN NOT coalesce(covered, last_claim >= $last - 365) THEN '{DEPARTED}' END AS reason
+FROM (SELECT patient_id, max(service_date) AS last_claim FROM events GROUP BY patient_id)
+LEFT JOIN (
+    SELECT patient_id, bool_or(died OR death_date NOTNULL) AS dead,
+           bool_or(coalesce(coverage_end >= $last, true)) FILTER (coalesce(coverage_start, coverage_end) NOTNULL) AS covered,
+           last(route_to ORDER BY coverage_end NULLS LAST, route_to) FILTER (route_to NOTNULL) AS route_to
+    FROM members GROUP BY patient_id) USING (patient_id)
+"""
+# The models know a cell by its exact text, so a code reads as it did in the snapshot.
+_KEEP_DESCRIPTIONS = """
+CREATE OR REPLACE TABLE codes AS
+FROM trained_codes UNION ALL FROM codes WHERE code NOT IN (SELECT code FROM trained_codes)
+"""
+
+
+def build(work: Workspace) -> Facts:
+    params, definition = work.params, Definition.model_validate(work.params["definition"])
+    location = locate(work.step.source, params["edition"], work.scratch)
+    name = work.step.source or "the synthetic claims"
+    marker, left_out, screened = Marker(definition), Counter[str](), 0
+    with connect(work.scratch) as db:
+        summary = read_claims(db, location, work.scratch)
+        digest = edition(location, work.scratch)
+        if work.step.source and digest != params["edition"]:
+            raise InputError(
+                f"{name}: the files changed while they were being read; run again when they are complete"
+            )
+        _open_trained(db, work.fetch("snapshot"))
+        if problem := _unlike_snapshot(db, params["acceptShortHistories"]) or unmapped_drugs(
+            db, definition, params["maxUnmappedDrugs"]
+        ):
+            raise InputError(f"{name}: {problem}")
+        db.execute(_KEEP_DESCRIPTIONS)
+        db.execute(_STANDING, {"last": first(db, "SELECT max(service_date) FROM events")[0]})
+        assign_pools(db, params["pools"], params["gateShare"])
+        left_out.update(
+            dict(
+                db.execute("SELECT reason, count(*) FROM standing WHERE reason NOTNULL GROUP BY 1").fetchall()
+            )
+        )
+        for pool in range(params["pools"]):
+            screened += issue(work, STEERED, pool, _questions(db, pool, marker, left_out))
+            work.progress((pool + 1) / params["pools"])
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
+    if not screened:
+        raise InputError(
+            f"{name}: the cohort is empty, as everyone is left out ({reasons}); check the claims"
+        )
+    if left_out[DEPARTED] > MAX_DEPARTED_SHARE * summary["patients"]:
+        raise InputError(
+            f"{name}: nearly everyone had left by the last claim, on {summary['lastDate']} ({reasons}); "
+            "correct that date if it is mistyped, or bring the coverage dates up to it"
+        )
+    return {
+        "claims": {"digest": digest, **summary},
+        "screened": screened,
+        "leftOut": dict(sorted(left_out.items())),
+    }
+
+
+def _open_trained(db: Database, snapshot: Path) -> None:
+    for table in ("events", "codes"):
+        db.read_parquet(str(snapshot / f"{table}.parquet")).create_view(f"trained_{table}")
+
+
+def _unlike_snapshot(db: Database, accept_short: bool) -> str | None:
+    """Claims unlike those that the models learned from would be met with silence."""
+    days, last_day, filled = first(db, _PROFILE.format("events"))
+    trained_days, trained_last_day, trained_filled = first(db, _PROFILE.format("trained_events"))
+    if days < SHORT_SHARE * min(trained_days, 730) and not accept_short:
+        return (
+            f"the histories are far shorter than the snapshot's (a median of {days:.0f} days against "
+            f"{trained_days:.0f}), as in a monthly delta. Give each member's whole history, or set "
+            "acceptShortHistories: true"
+        )
+    if last_day > trained_last_day + HORIZON:
+        return (
+            f"the claims end on {last_day}, over five years after the snapshot ({trained_last_day}); correct "
+            "that date if it is mistyped, or change claims.revision to retrain"
+        )
+    for column, share in trained_filled.items():
+        if share >= COMMON_SHARE and filled[column] < LOST_SHARE * share:
+            return (
+                f"{column} is filled in {filled[column]:.0%} of rows, but in {share:.0%} of those that the models "
+                "learned from; export that column too"
+            )
+    return None
+
+
+def _questions(db: Database, pool: int, marker: Marker, left_out: Counter[str]) -> Iterator[Question]:
+    present = "pool = ? AND patient_id IN (SELECT patient_id FROM standing WHERE reason ISNULL)"
+    query = (
+        f"SELECT patient, patient_id, route_to FROM patients JOIN standing USING (patient_id) WHERE {present}"
+    )
+    members = {patient: rest for patient, *rest in db.execute(query, [pool]).fetchall()}
+    for patient, rows in select_timelines(db, present, pool):
+        if any(marks.excluded for _, marks in marked_rows(rows, marker)):
+            left_out["tested, treated or otherwise excluded"] += 1
+        elif len(rows) < marker.definition.min_history_rows:
+            left_out[SHORT_HISTORY] += 1
+        else:
+            patient_id, route_to = members[patient]
+            yield Question(rows, patient_id=patient_id, route_to=route_to)
