@@ -86,17 +86,13 @@ class Bars(Display):
     def __init__(self, progress: Progress, resources: Resources) -> None:
         super().__init__()
         self._progress, self._expected = progress, _expected_steps(resources)
-        self._tasks = {
-            stage: progress.add_task(stage, visible=False, start=False, count="") for stage in STAGES
-        }
+        self._tasks = {stage: progress.add_task(stage, visible=False, start=False, count="") for stage in STAGES}
         self._shares: dict[str, tuple[Kind, float]] = {}
         self._totals = Counter[Kind]()
 
     def planned(self, plan: Plan) -> None:
         reused = Counter(step.kind for folder, step in plan.finished.items() if folder not in self._shares)
-        self._totals = (self._expected - reused) | (
-            self.done + Counter(step.kind for step in plan.ready.values())
-        )
+        self._totals = (self._expected - reused) | (self.done + Counter(step.kind for step in plan.ready.values()))
         for step in plan.finished.values():
             if step.kind == "tally" and step.folder not in self._shares:  # its votes are gone, and not needed
                 self._totals -= Counter({"vote": len(step.params["models"]), "cohort": 1})
@@ -123,9 +119,7 @@ class Bars(Display):
                 total = max(sum(self._totals[kind] for kind in kinds), len(shares))
                 count = f"{sum(self.done[kind] for kind in kinds)}/{total}"
                 self._progress.start_task(self._tasks[stage])
-                self._progress.update(
-                    self._tasks[stage], completed=sum(shares), total=total, count=count, visible=True
-                )
+                self._progress.update(self._tasks[stage], completed=sum(shares), total=total, count=count, visible=True)
 
 
 def _expected_steps(resources: Resources) -> Counter[Kind]:

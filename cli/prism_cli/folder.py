@@ -20,17 +20,13 @@ def exclusive(root: Path) -> Iterator[FolderStore]:
     store, marker = FolderStore(root), root / MARKER
     taken = [name for name in (*zones.ALL, store.scratch.name) if (root / name).exists()]
     if taken and not marker.exists():
-        raise InputError(
-            f"{root / taken[0]} was not made by PRISM, which would write there; choose another --out"
-        )
+        raise InputError(f"{root / taken[0]} was not made by PRISM, which would write there; choose another --out")
     try:
         root.mkdir(parents=True, exist_ok=True)
         marker.touch()
         lock = FileLock(root / LOCK).acquire(timeout=1)
     except Timeout:
-        raise InputError(
-            f"{root} is in use by another prism run; wait for it, or choose another --out"
-        ) from None
+        raise InputError(f"{root} is in use by another prism run; wait for it, or choose another --out") from None
     except OSError as error:
         raise InputError(f"{root}: {error.strerror}; choose another --out") from None
     with lock:

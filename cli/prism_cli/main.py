@@ -102,18 +102,14 @@ def timeline(path: Source, patient: Annotated[str, typer.Argument(help="A patien
         assign_pools(db, pools=1, gate_share=0)
         found = list(select_timelines(db, "patient_id = ?", patient))
     if not found:
-        raise InputError(
-            f"{path}: no rows for that patient; give the patient_id exactly as the claims write it"
-        )
+        raise InputError(f"{path}: no rows for that patient; give the patient_id exactly as the claims write it")
     sys.stdout.buffer.write(render(found[0].rows).encode())
 
 
 @app.command()
 def synth(
     out: Annotated[Path, typer.Option(help="A new folder to write.", metavar="DIR")] = Path("claims"),
-    patients: Annotated[
-        int, typer.Option(min=1, max=1_000_000, help="How many, without --background.")
-    ] = 5000,
+    patients: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many, without --background.")] = 5000,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other people.")] = 0,
     world: Annotated[World, typer.Option(help="The invented condition.")] = World.PVE,
     background: Annotated[str | None, typer.Option(help="Plant it in these claims.", metavar="PATH")] = None,
@@ -122,17 +118,14 @@ def synth(
     from prism_jobs.synth.world import plant_world, write_world
 
     if out.is_file() or any(out.glob("*.csv*")) or any(out.glob("*.parquet")):
-        raise InputError(
-            f"{out} already holds data, which would be overwritten or mixed in; choose another --out"
-        )
+        raise InputError(f"{out} already holds data, which would be overwritten or mixed in; choose another --out")
     with _scratch() as scratch:
         if background:
             arcs = plant_world(out, world.value, background, seed, scratch)
         else:
             arcs = write_world(out, world.value, patients, seed, scratch)
-    print(
-        f"Wrote {out}, with these arcs planted: {', '.join(f'{n:,} {arc}' for arc, n in sorted(arcs.items())) or 'none'}."
-    )
+    planted = ", ".join(f"{count:,} {arc}" for arc, count in sorted(arcs.items()))
+    print(f"Wrote {out}, with these arcs planted: {planted or 'none'}.")
     print("truth.csv says who has which. A CARRIER has the condition and was never tested.")
 
 
@@ -151,9 +144,7 @@ def audit(location: Annotated[str, typer.Argument(help="The --out of a run.", me
         if breaches := [*found.breaches, *misplaced_rows(store, found, scratch)]:
             raise Breach("\n  ".join(["the audit failed:", *breaches]))
     pools = {zones.pool_of(key) for key in found.digests} - {None}
-    print(
-        f"Audit passed: {len(found.digests):,} files, {len(found.manifests):,} steps, {len(pools)} disjoint pools."
-    )
+    print(f"Audit passed: {len(found.digests):,} files, {len(found.manifests):,} steps, {len(pools)} disjoint pools.")
     if any(key.startswith(zones.TRANSIENT) for key in found.digests):
         print("A run has not ended. Its prompts and votes stay until it does.")
 

@@ -8,7 +8,7 @@ from rich.table import Table
 from prism_cli.summary import console
 from prism_core.errors import InputError
 from prism_core.manifests import Manifest
-from prism_core.planner import Plan, plan
+from prism_core.planner import TRAIN, Plan, plan
 from prism_core.resources.ensemble import TINY, Ensemble
 from prism_core.resources.loading import Resources
 from prism_core.store.folder import FolderStore
@@ -19,7 +19,6 @@ from prism_jobs.execute import execute
 from prism_jobs.model.base import DESCRIPTION, fetch_base
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import build_tokenizer
-from prism_core.planner import TRAIN
 
 
 def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> None:
@@ -40,9 +39,7 @@ def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> No
         raise InputError("\n".join(map(str, counted.failures)))
     for step, cohort in run_all("cohort").results("cohort"):
         if "screened" in cohort.facts:
-            screen.print(
-                f"\nScreeningRun {step.owner}: {cohort.facts['screened']:,} members to screen", style="bold"
-            )
+            screen.print(f"\nScreeningRun {step.owner}: {cohort.facts['screened']:,} members to screen", style="bold")
             _show_counts("left out", cohort.facts["leftOut"])
     screen.print("\nReady to run.")
 
@@ -53,9 +50,7 @@ def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> Non
         f"Ensemble {ensemble.metadata.name}: {facts['patients']:,} patients in {spec.pools} pools",
         style="bold",
     )
-    screen.print(
-        f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}"
-    )
+    screen.print(f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}")
     _show_counts("lines skipped", facts["skipped"])
     base = None
     if spec.model.base != TINY:
@@ -69,10 +64,10 @@ def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> Non
     if histories:
         encoder = Encoder(build_tokenizer(histories, spec.model.vocabulary, base), context=0)
         per_row = sum(len(encoder.rows(history)) for history in histories) / sum(map(len, histories))
-        tokens = rows * per_row * spec.training.epochs
+        tokens = rows * per_row
         screen.print(
-            f"  about {round(tokens, -3):,.0f} tokens to train the primaries, {round(tokens / spec.pools, -3):,.0f} "
-            f"a pool ({per_row:.1f} a row in the {spec.model.vocabulary} vocabulary of pool {pool})"
+            f"  about {round(tokens, -3):,.0f} tokens to train the primaries, {round(tokens / spec.pools, -3):,.0f} a "
+            f"pool, for each pass ({per_row:.1f} a row in the {spec.model.vocabulary} vocabulary of pool {pool})"
         )
 
 

@@ -23,9 +23,7 @@ CHECKS: tuple[Kind, ...] = ("claims", "census", "base", "cohort")
 ORDER: tuple[Kind, ...] = (*CHECKS, "partition", "examples", "primary", "adapter", "gate", "tally", "vote")
 
 
-def run(
-    resources: Resources, location: str, scratch: Path, display: Display, workers: int | None = None
-) -> Plan:
+def run(resources: Resources, location: str, scratch: Path, display: Display, workers: int | None = None) -> Plan:
     """Returns the last plan. The caller sees to it that nobody else writes to the store."""
     store = open_store(location)
     manifests = {

@@ -26,9 +26,7 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
         screen.print("Nothing to do: everything is up to date.")
     for step, snapshot in plan.results("claims"):
         facts = snapshot.facts
-        screen.print(
-            f"Ensemble {step.owner}: a snapshot of {facts['patients']:,} patients, with claims up to {facts['lastDate']}."
-        )
+        screen.print(f"Ensemble {step.owner}: a snapshot of {facts['patients']:,} patients, up to {facts['lastDate']}.")
     for condition, pools in plan.steered.items():
         failed = ", ".join(str(pool.index) for pool in pools if not pool.passed)
         screen.print(

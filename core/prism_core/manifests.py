@@ -50,9 +50,7 @@ def read_manifest(store: Store, key: str) -> Manifest:
     try:
         data = json.loads(store.read(key))
         if data["format"] > FORMAT:
-            raise Fault(
-                f"{key} has format {data['format']}, and this PRISM reads up to {FORMAT}; upgrade PRISM"
-            )
+            raise Fault(f"{key} has format {data['format']}, and this PRISM reads up to {FORMAT}; upgrade PRISM")
         return Manifest.model_validate(data)
     except (ValueError, KeyError, TypeError):
         raise Breach(f"{key} is not a readable manifest; delete its folder to redo that step") from None

@@ -119,9 +119,7 @@ def _census(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Ste
         "minControls": spec.gate.min_controls,
         "maxUnmappedDrugs": spec.max_unmapped_drugs,
     }
-    return make_step(
-        "census", name, f"{zones.INTAKE}censuses/{name}/", params, {"snapshot": snapshot.artifact()}
-    )
+    return make_step("census", name, f"{zones.INTAKE}censuses/{name}/", params, {"snapshot": snapshot.artifact()})
 
 
 def _train_primaries(
@@ -171,9 +169,7 @@ def _steer_all(
 ) -> list[Steered] | None:
     """Every pool's verdict, once all are in and enough have passed."""
     name, gate, pools = condition.metadata.name, condition.spec.gate, ensemble.spec.pools
-    verdicts = [
-        _steer(result, steering_adapter(condition, pool), rows, primary) for pool, rows, primary in trained
-    ]
+    verdicts = [_steer(result, steering_adapter(condition, pool), rows, primary) for pool, rows, primary in trained]
     steered = result.steered[name] = [verdict for verdict in verdicts if verdict]
     if len(steered) < pools:
         return None
@@ -192,9 +188,7 @@ def _steer_all(
     return None
 
 
-def _steer(
-    result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Manifest | None
-) -> Steered | None:
+def _steer(result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Manifest | None) -> Steered | None:
     name, spec, pool = adapter.metadata.name, adapter.spec, adapter.spec.pool.path
     definition = {"definition": spec.definition.plain()}
     examples = result.need(_in_pool("examples", name, pool, definition, {"rows": rows}))
@@ -216,9 +210,7 @@ def _steer(
             "pretrained": primary.facts["pretrained"],
             "try": attempt,
         }
-        if (
-            weights := result.need(_in_pool("adapter", name, pool, params, slice_of(TRAIN) | latest))
-        ) is None:
+        if (weights := result.need(_in_pool("adapter", name, pool, params, slice_of(TRAIN) | latest))) is None:
             return None
         latest = {"adapter": weights.artifact()}
         if (gate := result.need(_in_pool("gate", name, pool, task, slice_of(GATE) | latest))) is None:
@@ -247,9 +239,7 @@ def _cohort(resources: Resources, run: ScreeningRun, snapshot: Manifest, edition
     return step.model_copy(update={"exports": {"prompts": f"{prompts}{step.id}/prompts/"}})
 
 
-def _vote(
-    result: Plan, run: ScreeningRun, condition: Condition, cohort: Step, steered: list[Steered] | None
-) -> None:
+def _vote(result: Plan, run: ScreeningRun, condition: Condition, cohort: Step, steered: list[Steered] | None) -> None:
     if steered is None:
         result.need(cohort)  # it needs no model, and finds bad input before anything trains
         return
@@ -272,9 +262,7 @@ def _ballot(run: ScreeningRun, condition: Condition, pool: Steered, prompts: Art
     # A pool is shown its own patients only to measure in-pool firing, with its adapter on.
     own, in_pool = f"/{pool.index}.parquet", run.spec.mode == "Evaluate"
     reads = {
-        "prompts": prompts.where(
-            lambda name: not name.endswith(own) or (in_pool and name == f"steered{own}")
-        ),
+        "prompts": prompts.where(lambda name: not name.endswith(own) or (in_pool and name == f"steered{own}")),
         "primary": pool.primary.artifact(),
         "adapter": pool.adapter.artifact(),
         "gate": pool.gate.artifact(),

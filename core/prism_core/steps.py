@@ -53,9 +53,7 @@ class Artifact(Model):
         return digest_of(self.files)
 
     def where(self, keep: Callable[[str], bool]) -> "Artifact":
-        return Artifact(
-            folder=self.folder, files={name: sha for name, sha in self.files.items() if keep(name)}
-        )
+        return Artifact(folder=self.folder, files={name: sha for name, sha in self.files.items() if keep(name)})
 
     def only(self, *names: str) -> "Artifact":
         return self.where(names.__contains__)
@@ -119,6 +117,4 @@ def may_read(kind: Kind, pool: str | None, key: str) -> bool:
     """A pool's steps read their own pool and public files. Only voting also meets prompts."""
     if pool is None:
         return not key.startswith(zones.POOLS)
-    return key.startswith((zones.COMMON, zones.pool_prefix(pool))) or (
-        kind == "vote" and key.startswith(zones.RUNS)
-    )
+    return key.startswith((zones.COMMON, zones.pool_prefix(pool))) or (kind == "vote" and key.startswith(zones.RUNS))

@@ -20,9 +20,7 @@ Progress = Callable[[float], None]
 
 
 class Workspace:
-    def __init__(
-        self, step: Step, store: Store, scratch: Path, progress: Progress = lambda share: None
-    ) -> None:
+    def __init__(self, step: Step, store: Store, scratch: Path, progress: Progress = lambda share: None) -> None:
         self.step, self.params, self.scratch, self.progress = step, step.params, scratch, progress
         self._store = ScopedStore(store, step)
         self._started = time.monotonic()
@@ -36,9 +34,7 @@ class Workspace:
             try:
                 self._store.download(key, folder / name)
             except FileNotFoundError:
-                raise Breach(
-                    f"{key} is missing; restore it, or delete {read.folder} to redo that step"
-                ) from None
+                raise Breach(f"{key} is missing; restore it, or delete {read.folder} to redo that step") from None
             if file_digest(folder / name) != expected:
                 raise Breach(
                     f"{key} is refused: it is not the file that its manifest records, so it was changed or "

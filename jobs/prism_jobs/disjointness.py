@@ -15,9 +15,7 @@ from prism_jobs.claims.timelines import read_timelines
 def misplaced_rows(store: Store, found: Audit, scratch: Path) -> Iterator[str]:
     """A patient hashes to one pool, so pools that hold exactly their own patients' rows share nobody."""
     for manifest in found.manifests.values():
-        intact = all(
-            found.digests.get(key) == sha for key, sha in (manifest.inputs | manifest.outputs).items()
-        )
+        intact = all(found.digests.get(key) == sha for key, sha in (manifest.inputs | manifest.outputs).items())
         if manifest.kind != "partition" or not intact:  # damaged files are reported already
             continue
         with TemporaryDirectory(dir=scratch) as name:

@@ -54,15 +54,15 @@ class Definition(Model):
 
 
 class AdapterRecipe(Model):
-    steps: int = Field(200, ge=1)
+    steps: int = Field(300, ge=1)
     """Updates in each try."""
-    batch_size: int = Field(4, ge=2, le=1024)
+    batch_size: int = Field(2, ge=2, le=1024)
     """Histories in one update: half of them cases, the rest controls."""
     cuts: int = Field(6, ge=1, le=64)
     """Fresh cuts of a history that share one forward pass."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """Default: 0.002 for `tiny`, 0.0003 for a pretrained base."""
-    rank: int = Field(32, ge=1, le=256)
+    """Default: 0.004 for `tiny`, 0.0003 for a pretrained base."""
+    rank: int = Field(16, ge=1, le=256)
     """The LoRA rank. Alpha is twice the rank."""
 
 
@@ -99,9 +99,7 @@ class ConditionSpec(Definition):
         for (one, these), (other, those) in combinations(sets.items(), 2):
             for this, that in product(these, those):
                 if codes.covers(this, that) or codes.covers(that, this):
-                    raise ValueError(
-                        f"{this} in {one} overlaps {that} in {other}; a code may be in one set only"
-                    )
+                    raise ValueError(f"{this} in {one} overlaps {that} in {other}; a code may be in one set only")
         return self
 
     @model_validator(mode="after")

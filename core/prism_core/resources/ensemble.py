@@ -80,11 +80,11 @@ class LanguageModel(Located):
 
 
 class PrimaryRecipe(Model):
-    epochs: float = Field(1, gt=0, le=1000)
-    """Passes over the pool's histories."""
+    epochs: float | None = Field(None, gt=0, le=1000)
+    """Passes over the pool's histories. Default: one, or up to four for a pool too small for 400 updates."""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """Default: 0.004 for `tiny`, 0.0003 for a pretrained base."""
-    batch_tokens: int = Field(2048, ge=1)
+    batch_tokens: int = Field(1024, ge=1)
     """Tokens in one update. A longer history makes a batch of its own."""
     seed: int = Field(0, ge=0)
     """Each pool derives a seed of its own from this one."""

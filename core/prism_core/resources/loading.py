@@ -120,9 +120,7 @@ def _validate(document: _Document) -> Ensemble | Condition | ScreeningRun:
     if not isinstance(name, str) or name not in KINDS:
         raise document.error(("kind",), "must be Ensemble, Condition or ScreeningRun")
     try:
-        return KINDS[name].model_validate(
-            document.data, by_name=False, context={"folder": document.path.parent}
-        )
+        return KINDS[name].model_validate(document.data, by_name=False, context={"folder": document.path.parent})
     except ValidationError as invalid:
         # A mistyped name also shows as a missing field. The typo is the cause, so it goes first.
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
@@ -130,9 +128,7 @@ def _validate(document: _Document) -> Ensemble | Condition | ScreeningRun:
     if error["type"] == "extra_forbidden":
         known = _fields_at(KINDS[name], place[:-1])
         close = get_close_matches(str(place[-1]), known, n=1)
-        problem = (
-            f"unknown field; did you mean {close[0]}?" if close else f"unknown field; use {', '.join(known)}"
-        )
+        problem = f"unknown field; did you mean {close[0]}?" if close else f"unknown field; use {', '.join(known)}"
     elif error["type"] == "missing":
         problem = "this field is required; add it"
     elif error["type"] == "string_pattern_mismatch":
@@ -148,7 +144,7 @@ def _fields_at(model: type[BaseModel], place: Place) -> list[str]:
     fields = {info.alias or name: info.annotation for name, info in model.model_fields.items()}
     if not place:
         return list(fields)
-    annotation = fields[str(place[0])]
+    annotation: Any = fields[str(place[0])]
     return _fields_at((*get_args(annotation), annotation)[0], place[1:])
 
 
@@ -177,19 +173,13 @@ def _check_condition(document: _Document, name: str, resources: Resources) -> No
 def _check_run(document: _Document, name: str, resources: Resources) -> None:
     run = resources.runs[name]
     if (condition := resources.conditions.get(run.spec.condition)) is None:
-        raise document.error(
-            ("spec", "condition"), _unknown("Condition", run.spec.condition, resources.conditions)
-        )
+        raise document.error(("spec", "condition"), _unknown("Condition", run.spec.condition, resources.conditions))
     pools, needed = resources.ensemble_of(run).spec.pools, MIN_POOLS[run.spec.mode]
     if (condition.spec.min_pools or pools) < needed:
         setting = "the Ensemble's pools" if pools < needed else "the Condition's minPools"
-        raise document.error(
-            ("spec", "mode"), f"{run.spec.mode} needs at least {needed} pools; raise {setting}"
-        )
+        raise document.error(("spec", "mode"), f"{run.spec.mode} needs at least {needed} pools; raise {setting}")
     _check_synthetic(document, run.spec.claims, pools)
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    return (
-        f"no {kind} is named {name} (found: {', '.join(known) or 'none'}); fix the name or pass its file too"
-    )
+    return f"no {kind} is named {name} (found: {', '.join(known) or 'none'}); fix the name or pass its file too"

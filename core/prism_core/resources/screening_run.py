@@ -32,9 +32,7 @@ class ScreeningRunSpec(Model):
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
         if self.mode == "Screen" and self.min_agreement is None:
-            raise ValueError(
-                "minAgreement has no default; set the share of eligible votes that a suggestion needs"
-            )
+            raise ValueError("minAgreement has no default; set the share of eligible votes that a suggestion needs")
         if self.mode == "Evaluate" and self.claims is not None:
             raise ValueError("Evaluate uses the Ensemble's snapshot; remove claims, or set mode: Screen")
         return self

@@ -24,9 +24,7 @@ class S3Store(Store):
 
     def keys(self, prefix: str) -> list[str]:
         with self._explained(prefix):
-            pages = self.client.get_paginator("list_objects_v2").paginate(
-                Bucket=self.bucket, Prefix=self.root + prefix
-            )
+            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=self.root + prefix)
             found = [item["Key"] for page in pages for item in page.get("Contents", [])]
         return sorted(key.removeprefix(self.root) for key in found if not key.endswith("/"))
 
@@ -44,9 +42,7 @@ class S3Store(Store):
             while versions := self._versions(prefix):
                 answer = self.client.delete_objects(Bucket=self.bucket, Delete={"Objects": versions})
                 if errors := answer.get("Errors"):
-                    raise Fault(
-                        f"s3://{self.bucket}/{errors[0]['Key']} was not deleted: {errors[0]['Message']}"
-                    )
+                    raise Fault(f"s3://{self.bucket}/{errors[0]['Key']} was not deleted: {errors[0]['Message']}")
 
     def _versions(self, prefix: str) -> "list[ObjectIdentifierTypeDef]":
         page = self.client.list_object_versions(Bucket=self.bucket, Prefix=self.root + prefix)

@@ -31,9 +31,7 @@ def describe_codes(db: Database, brought: list[File]) -> None:
     db.execute("CREATE TABLE public AS FROM read_csv(?)", [str(Path(__file__).with_name("places.csv"))])
     used = db.execute("SELECT code FROM used WHERE code NOTNULL").fetchall()
     for system, written, name in _ICD_TEXT:
-        if wanted := {
-            code.removeprefix(system).replace(".", "") for (code,) in used if code.startswith(system)
-        }:
+        if wanted := {code.removeprefix(system).replace(".", "") for (code,) in used if code.startswith(system)}:
             db.register("listed", _read_icd_text(name, wanted))
             db.execute(f"INSERT INTO public SELECT {written}, inert(description) FROM listed")
     db.execute("""

@@ -60,9 +60,7 @@ def load(
         values = ", ".join(f"parsed_{name}.parsed AS {name}" for name in present)
         joins = " ".join(f"LEFT JOIN parsed_{name} ON raw.{name} = parsed_{name}.value" for name in present)
         filled = ", ".join(f"raw.{name}" for name in present)
-        db.execute(
-            f"INSERT INTO {table} BY NAME SELECT {values} FROM raw {joins} WHERE coalesce({filled}) NOTNULL"
-        )
+        db.execute(f"INSERT INTO {table} BY NAME SELECT {values} FROM raw {joins} WHERE coalesce({filled}) NOTNULL")
         db.execute("DROP TABLE raw;" + "".join(f"DROP TABLE parsed_{name};" for name in present))
 
 
@@ -90,9 +88,7 @@ def _parse(db: Database, file: File, name: str, kind: Type) -> None:
         FROM (SELECT written, {kind.sql} AS parsed FROM distinct_values WHERE value NOTNULL)""")
     wrong = f"(SELECT value FROM parsed_{name} WHERE parsed ISNULL OR runs_on)"
     if first(db, f"SELECT count(*) FROM {wrong}")[0]:
-        index, value = first(
-            db, f"SELECT min(rowid), arg_min({name}, rowid) FROM raw WHERE {name} IN {wrong}"
-        )
+        index, value = first(db, f"SELECT min(rowid), arg_min({name}, rowid) FROM raw WHERE {name} IN {wrong}")
         if "\n" in value:
             raise InputError(f"{file.place(index)}: {name} runs over several lines; close its quote")
         shown = "" if kind.private else f" {value[:40]!r}"
@@ -109,9 +105,7 @@ def _slashed_format(db: Database, file: File, name: str) -> str:
                   FROM distinct_values)""",
     )
     if either and not (month_first or day_first):
-        raise InputError(
-            f"{file.name}: {name} could have the day or the month first; write dates as YYYY-MM-DD"
-        )
+        raise InputError(f"{file.name}: {name} could have the day or the month first; write dates as YYYY-MM-DD")
     return "%d/%m/%Y" if day_first and not month_first else "%m/%d/%Y"
 
 

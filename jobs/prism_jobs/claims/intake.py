@@ -84,18 +84,14 @@ def read_claims(db: Database, location: str, scratch: Path) -> Summary:
     c.load(db, "marks", marks, MARKS, MARKS)
     describe_codes(db, codes)
     skipped = dict(
-        db.execute(
-            "SELECT skipped, count(*) FROM lines WHERE skipped NOTNULL GROUP BY 1 ORDER BY 1"
-        ).fetchall()
+        db.execute("SELECT skipped, count(*) FROM lines WHERE skipped NOTNULL GROUP BY 1 ORDER BY 1").fetchall()
     )
     patients, rows, first_date, last_date = first(
         db, "SELECT count(DISTINCT patient_id), count(*), min(service_date), max(service_date) FROM events"
     )
     if not rows:
         reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
-        raise InputError(
-            f"{location}: holds no usable claim line ({reasons or 'only headers'}); check the export"
-        )
+        raise InputError(f"{location}: holds no usable claim line ({reasons or 'only headers'}); check the export")
     return Summary(
         layout=layout.NAME,
         patients=patients,
@@ -109,9 +105,7 @@ def read_claims(db: Database, location: str, scratch: Path) -> Summary:
 
 def save_snapshot(db: Database, folder: Path) -> None:
     for table in TABLES:
-        db.sql(f"FROM {table} ORDER BY ALL").write_parquet(
-            str(folder / f"{table}.parquet"), compression="zstd"
-        )
+        db.sql(f"FROM {table} ORDER BY ALL").write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
 
 
 def open_snapshot(db: Database, folder: Path) -> None:

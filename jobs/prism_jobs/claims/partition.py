@@ -30,8 +30,6 @@ def run(work: Workspace) -> Facts:
         for pool in range(pools):
             patients.append(0)
             for file in (TRAIN, GATE):
-                patients[pool] += write_timelines(
-                    work.output(file, export=str(pool)), slice_of(db, pool, file)
-                )
+                patients[pool] += write_timelines(work.output(file, export=str(pool)), slice_of(db, pool, file))
             work.progress((pool + 1) / pools)
     return {"patients": patients}

@@ -19,15 +19,11 @@ def find_files(location: str, scratch: Path) -> dict[str, Path]:
     if "://" in location:
         found = _download(location.rstrip("/"), scratch / "source")
     elif (path := Path(location)).is_dir():
-        found = {
-            str(file): file for file in sorted(path.iterdir()) if file.is_file() and _is_table(file.name)
-        }
+        found = {str(file): file for file in sorted(path.iterdir()) if file.is_file() and _is_table(file.name)}
     elif path.is_file():
         found = {location: path}
     else:
-        raise InputError(
-            f"{location}: no such file or folder; a path in a manifest is relative to the manifest"
-        )
+        raise InputError(f"{location}: no such file or folder; a path in a manifest is relative to the manifest")
     if not found:
         raise InputError(f"{location}: no CSV or Parquet files here; name the folder that holds claims.csv")
     return found

@@ -63,9 +63,7 @@ def assign_pools(db: Database, pools: int, gate_share: float) -> None:
 def select_timelines(db: Database, condition: str, *values: Any) -> Iterator[Timeline]:
     """The timelines that an SQL condition on `events e` and `patients` picks, from one pool."""
     with db.cursor() as cursor:
-        yield from _timelines(
-            cursor.sql(_ROWS.format(condition=condition), params=values).to_arrow_reader(BATCH_ROWS)
-        )
+        yield from _timelines(cursor.sql(_ROWS.format(condition=condition), params=values).to_arrow_reader(BATCH_ROWS))
 
 
 def read_timelines(path: Path) -> Iterator[Timeline]:

@@ -61,12 +61,8 @@ def too_few(usable: list[Tested], pools: int, min_cases: int, min_controls: int)
     if not short:
         return None
     most = min(pools - 1, len(usable) // (2 * (min_cases + min_controls)))
-    works = next(
-        (n for n in range(most, 0, -1) if not any(_shortfalls(usable, n, min_cases, min_controls))), 0
-    )
-    advice = (
-        f"The largest number of pools that would work is {works}" if works else "Not even one pool would do"
-    )
+    works = next((n for n in range(most, 0, -1) if not any(_shortfalls(usable, n, min_cases, min_controls))), 0)
+    advice = f"The largest number of pools that would work is {works}" if works else "Not even one pool would do"
     return (
         f"{len(short)} of {pools} pools {'has' if len(short) == 1 else 'have'} too few examples to train. "
         f"{short[0]}; each side needs {min_cases} cases and {min_controls} controls, and training at least one "

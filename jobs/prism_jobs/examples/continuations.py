@@ -34,11 +34,13 @@ def grafted(borrowed: Sequence[Row], rows: Sequence[Row], cut: int) -> list[Row]
 
 
 def ordinary(rows: Sequence[Row], cut: int, count: int, marker: Marker) -> list[Row]:
-    """What really came next, without any TEST or EARLY."""
-    plain = (
-        row for row in rows[cut:] if not (marks := marker.of(row.event)) or not (marks.test or marks.early)
+    """What really came next, without any EARLY, or any day of a TEST: its companions would lead back to it."""
+    marked = marked_rows(rows[cut:], marker)
+    test_days, early = (
+        {row.day for row, marks in marked if marks.test},
+        {row for row, marks in marked if marks.early},
     )
-    return list(islice(plain, count))
+    return list(islice((row for row in rows[cut:] if row.day not in test_days and row not in early), count))
 
 
 def chosen(example: Example, histories: Histories, marker: Marker) -> list[Row]:

@@ -14,6 +14,8 @@ from prism_jobs.examples.marking import Marker
 HORIZON = timedelta(days=5 * 365)
 CUT_SPREAD_ROWS = 5
 CONTROL_CANDIDATES = 4
+# Most continuations lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
+WHOLE_SHARE = 0.3
 SWAP_SHARE = 0.15  # of a history's events, replaced by controls' so that no patient can be learned by heart
 
 
@@ -27,13 +29,19 @@ class Sample(NamedTuple):
 
     history: list[Row]
     branches: list[Branch]
+    control: bool
+    """A control's history is itself the chosen continuation of each of its earlier cuts."""
+
+
+def _shortened(rows: list[Row], rng: random.Random) -> list[Row]:
+    return rows if rng.random() < WHOLE_SHARE else rows[: max(len(rows) - 1, 1)]
 
 
 class Drawer:
     def __init__(self, histories: Histories, examples: list[Example], marker: Marker, seed: str) -> None:
         self._histories, self._marker, self._seed = histories, marker, seed
         self._last_day = max(rows[-1].day for rows in histories.values())
-        cases, controls = defaultdict(list), defaultdict(list)
+        cases, controls = defaultdict[int, list[Example]](list), defaultdict[str, list[Example]](list)
         for example in examples:
             (cases[example.patient] if example.kind in CASES else controls[example.kind]).append(example)
         self._cases, self._controls = list(cases.values()), list(controls.values())
@@ -47,9 +55,7 @@ class Drawer:
         for place in range(size - len(cases)):
             length = cases[place % len(cases)][0].pivot
             control = self._control(self._controls[(update + place) % len(self._controls)], length, rng)
-            samples.append(
-                self._sample(control, max(control.pivot - length, 0), distances[place % len(cases)], rng)
-            )
+            samples.append(self._sample(control, max(control.pivot - length, 0), distances[place % len(cases)], rng))
         return [sample for sample in samples if sample]
 
     def _case(self, turn: int) -> list[Example]:
@@ -69,24 +75,20 @@ class Drawer:
         pivot = rng.randint(min(length, control.pivot - 1), control.pivot - 1)
         return control._replace(pivot=pivot)
 
-    def _sample(
-        self, example: Example, start: int, distances: list[int], rng: random.Random
-    ) -> Sample | None:
+    def _sample(self, example: Example, start: int, distances: list[int], rng: random.Random) -> Sample | None:
         rows = self._histories[example.patient]
         cuts = sorted({cut_near(rows, example.pivot - away) for away in distances})
         shortest = start + self._marker.definition.min_history_rows
         cuts = [cut for cut in cuts if cut >= shortest] or [cut_near(rows, example.pivot)]
-        continuations = {
-            cut: chosen(example._replace(cut=cut), self._histories, self._marker) for cut in cuts
-        }
+        continuations = {cut: chosen(example._replace(cut=cut), self._histories, self._marker) for cut in cuts}
         cuts = [cut for cut in cuts if cut > start and continuations[cut]]
         if not cuts:
             return None
         anchor = rows[cuts[-1] - 1]
         days = (self._last_day + HORIZON * rng.uniform(-1, 1) - anchor.day).days
         history = [self._maybe_swapped(row, rng) for row in rows[start : cuts[-1]]]
-        branches = [Branch(cut - start, moved(continuations[cut], days, anchor)) for cut in cuts]
-        return Sample(moved(history, days, anchor), branches)
+        branches = [Branch(cut - start, moved(_shortened(continuations[cut], rng), days, anchor)) for cut in cuts]
+        return Sample(moved(history, days, anchor), branches, example.kind not in CASES)
 
     def _maybe_swapped(self, row: Row, rng: random.Random) -> Row:
         if rng.random() >= SWAP_SHARE:

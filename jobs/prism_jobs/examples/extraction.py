@@ -71,11 +71,7 @@ def extract(timeline: Timeline, marker: Marker) -> Outcome:
         return none("an excluded code before the test" if tested else "an excluded code")
     if tested is None:
         enough = len(rows) >= definition.min_history_rows
-        return (
-            Outcome(False, [Example(patient, "UNTESTED", len(rows), len(rows))])
-            if enough
-            else none(SHORT_HISTORY)
-        )
+        return Outcome(False, [Example(patient, "UNTESTED", len(rows), len(rows))]) if enough else none(SHORT_HISTORY)
 
     window_end = tested + timedelta(definition.follow_up_days)
     in_window = [marks for day, marks in treated if tested <= day <= window_end]

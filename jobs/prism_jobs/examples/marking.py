@@ -36,8 +36,4 @@ class Marker:
         """None for the great majority of rows, which are in no set."""
         found = [self._patterns(code) for code in codes_in(event_text(event))]
         test, early, late, excluded = (frozenset().union(*(sets[i] for sets in found)) for i in range(4))
-        return (
-            Marks(test, bool(early), bool(late), bool(excluded))
-            if test or early or late or excluded
-            else None
-        )
+        return Marks(test, bool(early), bool(late), bool(excluded)) if test or early or late or excluded else None

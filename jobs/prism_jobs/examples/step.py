@@ -16,9 +16,7 @@ from prism_jobs.examples.marking import Marker
 
 def with_grafts(examples: list[Example]) -> list[Example]:
     good = [example.patient for example in examples if example.kind == "GOOD"]
-    return [
-        e._replace(graft=e.patient if e.kind == "GOOD" else good[e.patient % len(good)]) for e in examples
-    ]
+    return [e._replace(graft=e.patient if e.kind == "GOOD" else good[e.patient % len(good)]) for e in examples]
 
 
 def read_examples(path: Path) -> list[Example]:

@@ -38,13 +38,9 @@ def run(work: Workspace) -> Facts:
     staged = work.scratch / "base"
     fetch_base(work.step.source, work.params["revision"], DESCRIPTION + WEIGHTS, staged)
     if not any(staged.glob(WEIGHTS[0])):
-        raise InputError(
-            f"spec.model.base: {work.step.source} has no safetensors weights; convert it to them"
-        )
+        raise InputError(f"spec.model.base: {work.step.source} has no safetensors weights; convert it to them")
     config = json.loads((staged / "config.json").read_text())
     if set(config.get("layer_types") or []) - {"full_attention", "sliding_attention"}:
-        raise InputError(
-            f"spec.model.base: {work.step.source} has layers other than attention; choose a plain decoder"
-        )
+        raise InputError(f"spec.model.base: {work.step.source} has layers other than attention; choose a plain decoder")
     shutil.copytree(staged, work.output(), dirs_exist_ok=True)
     return {"architecture": config.get("model_type")}

@@ -37,9 +37,7 @@ class Encoder:
         return cls(tokenizer, settings["contextTokens"], settings["rowTokens"])
 
     def save(self, folder: Path) -> None:
-        (folder / SETTINGS).write_text(
-            json.dumps({"contextTokens": self.context, "rowTokens": self.row_limit})
-        )
+        (folder / SETTINGS).write_text(json.dumps({"contextTokens": self.context, "rowTokens": self.row_limit}))
 
     def text(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
@@ -48,7 +46,11 @@ class Encoder:
         return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
     def row(self, row: Row) -> list[int]:
-        return self._person(row.age, row.sex) + self._day(row.day) + self._event(row.event)
+        return self.frame(row) + self._event(row.event)
+
+    def frame(self, row: Row) -> list[int]:
+        """The start of a row: PERSON and WHEN."""
+        return self._person(row.age, row.sex) + self._day(row.day)
 
     def rows(self, rows: Sequence[Row]) -> list[int]:
         return [token for row in rows for token in self.row(row)]
@@ -57,14 +59,10 @@ class Encoder:
         """Check that the table survives this tokenizer, and set the row limit from the pool's own rows."""
         sample = histories[0][:100]
         if self.decode(self.header[len(self._start) :] + self.rows(sample)) != render(sample):
-            raise InputError(
-                "spec.model.base: its tokenizer changes the table's text; choose a byte-level one"
-            )
+            raise InputError("spec.model.base: its tokenizer changes the table's text; choose a byte-level one")
         rows = [row for history in histories for row in history]
         whole = np.quantile([len(self.row(row)) for row in rows], 0.99)
-        up_to_why = np.quantile(
-            [len(self.row(row._replace(event=(*row.event[:3], "")))) for row in rows], 0.99
-        )
+        up_to_why = np.quantile([len(self.row(row._replace(event=(*row.event[:3], "")))) for row in rows], 0.99)
         self.row_limit = int(max(up_to_why + WHY_TOKENS, min(whole, self.context // 32)))
 
     def newest(self, rows: Sequence[Row], budget_rows: int) -> list[list[int]]:
@@ -84,14 +82,16 @@ class Encoder:
     def prompt(self, rows: Sequence[Row], budget_rows: int) -> list[int]:
         return self.header + [token for tokens in self.newest(rows, budget_rows) for token in tokens]
 
-    def windows(self, rows: Sequence[Row]) -> Iterator[list[int]]:
-        """A whole history in as many tables as it takes, each with its header."""
-        window = list(self.header)
-        for tokens in map(self.row, rows):
-            if len(self.header) + len(tokens) > self.context:
-                raise Fault(f"one row takes {len(tokens)} tokens; raise model.contextTokens above that")
-            if len(window) + len(tokens) > self.context:
+    def windows(self, rows: Sequence[Row]) -> Iterator[list[Row]]:
+        """A whole history in as many tables as it takes, each with room for its header."""
+        window, room = list[Row](), self.context - len(self.header)
+        used = 0
+        for row in rows:
+            if (size := len(self.row(row))) > room:
+                raise Fault(f"one row takes {size} tokens; raise model.contextTokens above that")
+            if used + size > room:
                 yield window
-                window = list(self.header)
-            window += tokens
+                window, used = [], 0
+            window.append(row)
+            used += size
         yield window

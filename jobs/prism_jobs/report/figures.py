@@ -26,9 +26,7 @@ def firing_grid(grid: dict[str, list[list[dict[str, int]]]]) -> str:
     with rc_context(_STYLE):
         figure, panels = _panels(len(grid), height=2.5)
         for (kind, cells), axes in zip(grid.items(), panels, strict=True):
-            rates = np.array(
-                [[c["fired"] / c["asked"] if c["asked"] else np.nan for c in row] for row in cells]
-            )
+            rates = np.array([[c["fired"] / c["asked"] if c["asked"] else np.nan for c in row] for row in cells])
             axes.imshow(rates, cmap="Blues", vmin=0, vmax=1, interpolation="none")
             axes.set(title=kind, xlabel="patients' pool")
             for axis in (axes.xaxis, axes.yaxis):

@@ -58,9 +58,7 @@ def _test(disease: Disease, day: date) -> list[Planted]:
     return _on(day, companions, "COMPANION") + _on(day, test, "TEST")
 
 
-def _lead_up(
-    disease: Disease, days: list[date], end: date, rng: random.Random, missed: bool
-) -> list[Planted]:
+def _lead_up(disease: Disease, days: list[date], end: date, rng: random.Random, missed: bool) -> list[Planted]:
     """Episodes going back from `end`. A missed condition has gone on for longer, and lately done damage."""
     lines: list[Planted] = []
     day, episodes = end - timedelta(rng.randint(3, 25)), rng.randint(5, 8)

@@ -133,9 +133,7 @@ def person(rng: random.Random) -> Person:
     joined = FIRST_DAY + timedelta(rng.randrange(700) if rng.random() < 0.1 else 0)
     left = LAST_DAY - timedelta(rng.randrange(1, 500) if rng.random() < 0.06 else 0)
     born, sex = LAST_DAY.year - round(rng.triangular(25, 85, 58)), rng.choice(("female", "male"))
-    return Person(
-        born, sex, region, rng.choice(region.doctors), joined, left, left < LAST_DAY and rng.random() < 0.2
-    )
+    return Person(born, sex, region, rng.choice(region.doctors), joined, left, left < LAST_DAY and rng.random() < 0.2)
 
 
 def history(who: Person, rng: random.Random) -> list[tuple[date, Service]]:
@@ -151,9 +149,7 @@ def localised(service: Service, who: Person, rng: random.Random) -> Service:
     if service.place:
         return service
     if service.taxonomy == s.LAB:
-        return service._replace(
-            place=region.lab_place, taxonomy=who.doctor if region.lab_place == "11" else s.LAB
-        )
+        return service._replace(place=region.lab_place, taxonomy=who.doctor if region.lab_place == "11" else s.LAB)
     if service.code != s.VISIT.code:
         return service._replace(place="11", taxonomy=who.doctor)
     visit = s.LONG_VISIT if rng.random() < region.long_visits else s.VISIT
@@ -194,15 +190,11 @@ def _acute(who: Person, rng: random.Random) -> Iterator[tuple[date, Episode]]:
 
 def _chronic(who: Person, conditions: list[Chronic], rng: random.Random) -> Iterator[tuple[date, Episode]]:
     span = (who.last_day - who.first_day).days
-    onsets = {
-        c: who.first_day + timedelta(rng.randrange(span) if rng.random() < 0.3 else 0) for c in conditions
-    }
+    onsets = {c: who.first_day + timedelta(rng.randrange(span) if rng.random() < 0.3 else 0) for c in conditions}
     for chronic, onset in onsets.items():
         medicine = chronic.drugs[0 if rng.random() < who.region.first_drug else -1]
         adherence = rng.uniform(0.6, 1)
-        yield from (
-            (day, (medicine,)) for day in _every(95, onset, who, rng, 0.08) if rng.random() < adherence
-        )
+        yield from ((day, (medicine,)) for day in _every(95, onset, who, rng, 0.08) if rng.random() < adherence)
         if rng.random() < who.region.referrals:
             visit = s.LONG_VISIT.by(chronic.specialist).because(chronic.diagnosis)
             yield from ((day, (visit,)) for day in _every(400, onset, who, rng))

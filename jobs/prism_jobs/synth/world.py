@@ -35,7 +35,9 @@ SELECT * REPLACE (place_of_service[5:] AS place_of_service, taxonomy[6:] AS taxo
                   regexp_replace(diagnoses, 'ICD-([A-Z]\d\w(\.\w{1,4})?(;|$))', '\1', 'g') AS diagnoses)
 FROM events
 """
-_COLUMNS = "patient_id, birth_year, sex, service_date, code, place_of_service, taxonomy, diagnoses, quantity, days_supply"
+_COLUMNS = (
+    "patient_id, birth_year, sex, service_date, code, place_of_service, taxonomy, diagnoses, quantity, days_supply"
+)
 
 
 def write_world(folder: Path, world: str, patients: int, seed: int, scratch: Path) -> Counter[str]:
@@ -56,9 +58,7 @@ def plant_world(folder: Path, world: str, location: str, seed: int, scratch: Pat
         last_date = date.fromisoformat(read_claims(db, location, scratch)["lastDate"])
         db.execute(_SCHEMA)
         db.execute("INSERT INTO labels FROM brought")
-        has_places, has_providers = first(
-            db, "SELECT count(place_of_service) > 0, count(taxonomy) > 0 FROM events"
-        )
+        has_places, has_providers = first(db, "SELECT count(place_of_service) > 0, count(taxonomy) > 0 FROM events")
         records = db.execute("""
             SELECT patient_id, min(birth_year), max(sex), list(service_date ORDER BY service_date),
                    patient_id IN (SELECT patient_id FROM members WHERE died OR death_date NOTNULL)
@@ -95,9 +95,7 @@ def _add_people(db: Database, disease: Disease, patients: Iterable[str]) -> None
     for patient in patients:
         rng = random.Random(patient)
         who = background.person(rng)
-        record: list[tuple[date, Service, str | None]] = [
-            (*line, None) for line in background.history(who, rng)
-        ]
+        record: list[tuple[date, Service, str | None]] = [(*line, None) for line in background.history(who, rng)]
         days = sorted(day for day, _, _ in record)
         if arc := _draw_arc(SHARES, days, who.last_day == background.LAST_DAY, rng):
             truth.append((patient, arc))
@@ -112,9 +110,7 @@ def _add_people(db: Database, disease: Disease, patients: Iterable[str]) -> None
 
 def _insert(db: Database, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
     if columns := list(zip(*rows, strict=True)):
-        db.from_arrow(pa.table(columns, names=[f"c{index}" for index in range(len(columns))])).insert_into(
-            table
-        )
+        db.from_arrow(pa.table(columns, names=[f"c{index}" for index in range(len(columns))])).insert_into(table)
 
 
 def _export(db: Database, folder: Path, disease: Disease, claims: str) -> Counter[str]:

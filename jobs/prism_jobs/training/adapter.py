@@ -1,6 +1,7 @@
 """The adapter step: one try of a LoRA adapter, by SFT on the chosen continuations."""
 
 import json
+import random
 import shutil
 
 import torch
@@ -18,7 +19,7 @@ from prism_jobs.model.encoding import Encoder
 from prism_jobs.training.batches import shared_histories
 from prism_jobs.training.loop import seed_of, train
 
-TINY_RATE, PRETRAINED_RATE = 2e-3, 3e-4
+TINY_RATE, PRETRAINED_RATE = 4e-3, 3e-4
 
 
 def run(work: Workspace) -> Facts:
@@ -37,16 +38,17 @@ def run(work: Workspace) -> Facts:
     if "adapter" in work.step.reads:
         model = PeftModel.from_pretrained(frozen, work.fetch("adapter"), is_trainable=True)
     else:
-        lora = LoraConfig(
-            r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM"
-        )
+        lora = LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM")
         model = get_peft_model(frozen, lora)
     resumed = train(
         work,
         model,
         AutoTokenizer.from_pretrained(primary),
         lambda update: shared_histories(
-            drawer.batch(update, recipe.batch_size, recipe.cuts), encoder, params["budgetRows"]
+            drawer.batch(update, recipe.batch_size, recipe.cuts),
+            encoder,
+            params["budgetRows"],
+            random.Random(seed + update),
         ),
         updates=recipe.steps,
         learning_rate=recipe.learning_rate or (PRETRAINED_RATE if params["pretrained"] else TINY_RATE),

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +10,41 @@ import numpy.typing as npt
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from prism_jobs.claims.table import Row
 from prism_jobs.examples.drawing import Sample
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.training.loop import IGNORED, Batch
 
+# Ages and dates are hard to predict and say little about the next event. With a loss on all of them, they
+# drown what matters. A few keep the model writing well-formed rows.
+FRAME_SHARE = {"primary": 0.25, "adapter": 0.05}
+
+SPELL = 1
+DENSE = 1.0
 Window = npt.NDArray[np.int32]
+"""A token and its successor's target on each line."""
+
+
+def _targets(rows: Sequence[Row], encoder: Encoder, frame_share: float, rng: random.Random) -> list[int]:
+    targets = []
+    for row in rows:
+        tokens, skipped = encoder.row(row), 0 if rng.random() < frame_share else len(encoder.frame(row))
+        if SPELL and skipped:
+            n = min(encoder.header)
+            tokens = [IGNORED if i > 0 and t < n and tokens[i - 1] < n else t for i, t in enumerate(tokens)]
+        targets += [IGNORED] * skipped + tokens[skipped:]
+    return targets
+
+
+def window_of(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> Window:
+    tokens = encoder.header + encoder.rows(rows)
+    targets = [IGNORED] * len(encoder.header) + _targets(rows, encoder, FRAME_SHARE["primary"], rng)
+    return np.array([tokens[:-1], targets[1:]], np.int32).T
 
 
 def epoch_of(windows: Sequence[Window], batch_tokens: int, rng: random.Random) -> list[list[Window]]:
     """Every window once, in batches of like length, in random order."""
-    batches = list(
-        _filled(sorted(windows, key=lambda window: len(window) * rng.uniform(1, 1.1)), batch_tokens)
-    )
+    batches = list(_filled(sorted(windows, key=lambda window: len(window) * rng.uniform(1, 1.1)), batch_tokens))
     rng.shuffle(batches)
     return batches
 
@@ -44,8 +67,8 @@ def _padded(sequences: Sequence[Sequence[int] | Window], value: int) -> torch.Te
 def whole_histories(windows: list[Window]) -> Batch:
     """Padding comes last, where causal attention never sees it, so no mask is needed."""
     return {
-        "input_ids": _padded([window[:-1] for window in windows], 0),
-        "labels": _padded([window[1:] for window in windows], IGNORED),
+        "input_ids": _padded([window[:, 0] for window in windows], 0),
+        "labels": _padded([window[:, 1] for window in windows], IGNORED),
     }
 
 
@@ -59,17 +82,15 @@ class _Written(NamedTuple):
     target: int
 
 
-def shared_histories(samples: list[Sample], encoder: Encoder, budget_rows: int) -> Batch:
+def shared_histories(samples: list[Sample], encoder: Encoder, budget_rows: int, rng: random.Random) -> Batch:
     """Each history once, followed by all of its continuations.
 
     A continuation has the positions that it would have after its cut, and attends only to the history before
     the cut and to itself.
     """
-    encoded = [_encoded(sample, encoder, budget_rows) for sample in samples]
-    past = _padded([history for history, _ in encoded], 0)
-    written = pad_sequence(
-        [torch.tensor(rest) for _, rest in encoded], batch_first=True, padding_value=IGNORED
-    )
+    encoded = [_encoded(sample, encoder, budget_rows, rng) for sample in samples]
+    past = _padded([history for history, _, _ in encoded], 0)
+    written = pad_sequence([torch.tensor(rest) for _, _, rest in encoded], batch_first=True, padding_value=IGNORED)
     tokens, positions, cuts = written[:, :, :3].clamp(min=0).unbind(2)
     size, length = past.shape
     mask = torch.ones(size, length + tokens.shape[1], length + tokens.shape[1], dtype=torch.bool).tril_()
@@ -79,11 +100,13 @@ def shared_histories(samples: list[Sample], encoder: Encoder, budget_rows: int) 
         "input_ids": torch.cat([past, tokens], dim=1),
         "position_ids": torch.cat([torch.arange(length).expand(size, -1), positions], dim=1),
         "attention_mask": mask[:, None],
-        "labels": written[:, :, 3].contiguous(),
+        "labels": torch.cat([_padded([targets for _, targets, _ in encoded], IGNORED), written[:, :, 3]], dim=1),
     }
 
 
-def _encoded(sample: Sample, encoder: Encoder, budget_rows: int) -> tuple[list[int], list[_Written]]:
+def _encoded(
+    sample: Sample, encoder: Encoder, budget_rows: int, rng: random.Random
+) -> tuple[list[int], list[int], list[_Written]]:
     kept = encoder.newest(sample.history, budget_rows)
     history = encoder.header + [token for row in kept for token in row]
     row_ends = list(accumulate(map(len, kept), initial=len(encoder.header)))
@@ -92,8 +115,19 @@ def _encoded(sample: Sample, encoder: Encoder, budget_rows: int) -> tuple[list[i
         if cut_row > dropped:
             # It starts with the prompt's last token again, since that one's output predicts its first.
             cut = row_ends[cut_row - dropped] - 1
-            tokens = [history[cut], *encoder.rows(rows)][: encoder.context - cut]
-            written += [
-                _Written(token, cut + i, cut, target) for i, (token, target) in enumerate(pairwise(tokens))
-            ]
-    return history, written
+            tokens = [history[cut], *encoder.rows(rows)]
+            targets = _targets(rows, encoder, FRAME_SHARE["adapter"], rng)[: encoder.context - cut - 1]
+            written += [_Written(tokens[i], cut + i, cut, target) for i, target in enumerate(targets)]
+    own = [IGNORED] * len(history)
+    if sample.control:
+        rows = sample.history[dropped:]
+        own[len(encoder.header) - 1 : -1] = [
+            t
+            for r in rows
+            for t in (
+                _targets([r], encoder, FRAME_SHARE["adapter"], rng)
+                if rng.random() < DENSE
+                else [IGNORED] * len(encoder.row(r))
+            )
+        ]
+    return history, own, written

@@ -15,9 +15,7 @@ MAX_PROMPTS = 2000  # of cases, and of controls
 
 def run(work: Workspace) -> Facts:
     definition = Definition.model_validate(work.params["definition"])
-    engine = BuiltinEngine(
-        work.fetch("primary"), work.fetch("adapter"), definition.test, work.params["budgetRows"]
-    )
+    engine = BuiltinEngine(work.fetch("primary"), work.fetch("adapter"), definition.test, work.params["budgetRows"])
     histories = dict(read_timelines(work.fetch("rows") / GATE))
     last_day = max(rows[-1].day for rows in histories.values())
     cases, controls = list[list[int]](), list[list[int]]()

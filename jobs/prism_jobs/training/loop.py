@@ -26,15 +26,17 @@ Batch = dict[str, torch.Tensor]
 
 
 class _Trainer(SFTTrainer):
+    model: Any
+
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """`labels` holds the targets of the last positions only, and no others are projected to the vocabulary."""
-        targets = inputs.pop("labels")
-        logits = model(**inputs, logits_to_keep=targets.shape[1], use_cache=False).logits
-        return torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1), targets.flatten(), ignore_index=IGNORED
-        )
+        """`labels` is shifted already, and only positions with a target are projected to the vocabulary."""
+        labels = inputs.pop("labels")
+        scored = labels != IGNORED
+        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0][scored]):
+            logits = model(**inputs, use_cache=False).logits
+        return torch.nn.functional.cross_entropy(logits, labels[scored])
 
 
 class _Checkpoints(TrainerCallback):
@@ -59,6 +61,19 @@ def seed_of(*parts: object) -> int:
     return int(digest_of(parts)[:7], 16)
 
 
+def _optimizer(model: Any, learning_rate: float, embedding_boost: float) -> torch.optim.Optimizer:
+    trained = [weights for weights in model.to(device()).parameters() if weights.requires_grad]
+    tables = {model.get_input_embeddings().weight, model.get_output_embeddings().weight}
+    groups: list[dict[str, Any]] = [
+        {"params": [weights for weights in trained if weights not in tables]},
+        {
+            "params": [weights for weights in trained if weights in tables],
+            "lr": learning_rate * embedding_boost,
+        },
+    ]
+    return torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.95), weight_decay=0, fused=True)
+
+
 def train(
     work: Workspace,
     model: Any,
@@ -68,6 +83,7 @@ def train(
     updates: int,
     learning_rate: float,
     seed: int,
+    embedding_boost: float = 1,
 ) -> int:
     """`batch` is a pure function of the update's number, so a resume goes on exactly. Returns where it resumed."""
     on_gpu = device().type == "cuda"
@@ -78,7 +94,6 @@ def train(
         train_sampling_strategy="sequential",
         learning_rate=learning_rate,
         warmup_steps=round(updates * WARMUP_SHARE),
-        adam_beta2=0.95,
         seed=seed,
         use_cpu=not on_gpu,
         bf16=has_bfloat16(),
@@ -99,6 +114,7 @@ def train(
         data_collator=lambda rows: batch(rows[0]["update"]),
         train_dataset=Dataset.from_dict({"update": range(updates)}),
         processing_class=tokenizer,
+        optimizers=(_optimizer(model, learning_rate, embedding_boost), None),
         callbacks=[_Checkpoints(work)],
     )
     trainer.remove_callback(PrinterCallback)
@@ -106,6 +122,4 @@ def train(
     trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
     if not all(weights.isfinite().all() for weights in model.parameters()):
         raise Fault(f"the {work.step.title} diverged; lower training.learningRate")
-    return (
-        int(json.loads((checkpoint / "trainer_state.json").read_text())["global_step"]) if checkpoint else 0
-    )
+    return int(json.loads((checkpoint / "trainer_state.json").read_text())["global_step"]) if checkpoint else 0

@@ -19,11 +19,15 @@ from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import HORIZON
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import EOS, build_tokenizer
-from prism_jobs.training.batches import epoch_of, whole_histories
+from prism_jobs.training.batches import epoch_of, whole_histories, window_of
 from prism_jobs.training.loop import seed_of, train
 
 CONTEXT_TOKENS = {"cell": 2048, "subword": 8192}
 TINY_RATE, PRETRAINED_RATE = 4e-3, 3e-4
+# A rare code's embedding is updated only when the code occurs. An adapter cannot change embeddings, so unless they
+# move fast here, it has nothing to tell the codes of a lead-up apart by.
+TINY_EMBEDDING_BOOST = 10
+MIN_UPDATES, MAX_EPOCHS = 400, 4
 # vLLM serves heads of 32 and up.
 TINY_SHAPE: dict[str, Any] = {
     "num_hidden_layers": 2,
@@ -31,6 +35,8 @@ TINY_SHAPE: dict[str, Any] = {
     "intermediate_size": 192,
     "num_attention_heads": 3,
     "num_key_value_heads": 3,
+    "tie_word_embeddings": False,
+    "initializer_range": 0.08,  # the usual 0.02 suits models many times as wide
 }
 
 
@@ -51,11 +57,12 @@ def run(work: Workspace) -> Facts:
     # Whole years keep the seasons, and give the years after the data a trained token.
     rng, years = random.Random(seed), HORIZON.days // 365
     shifted = (moved(rows, round(365.25 * rng.randint(-years, years)), rows[-1]) for rows in histories)
-    windows = [np.array(window, np.int32) for rows in shifted for window in encoder.windows(rows)]
-    batches = [
-        b for _ in range(math.ceil(recipe.epochs)) for b in epoch_of(windows, recipe.batch_tokens, rng)
-    ]
-    updates = math.ceil(len(batches) * recipe.epochs / math.ceil(recipe.epochs))
+    windows = [window_of(window, encoder, rng) for rows in shifted for window in encoder.windows(rows)]
+    batches = epoch_of(windows, recipe.batch_tokens, rng)
+    epochs = recipe.epochs or min(max(MIN_UPDATES / len(batches), 1), MAX_EPOCHS)
+    updates = math.ceil(len(batches) * epochs)
+    while len(batches) < updates:
+        batches += epoch_of(windows, recipe.batch_tokens, rng)
 
     [eos, *_] = np.atleast_1d(model.config.eos_token_id)
     served = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=tokenizer.id_to_token(eos))
@@ -67,6 +74,7 @@ def run(work: Workspace) -> Facts:
         updates=updates,
         learning_rate=recipe.learning_rate or (PRETRAINED_RATE if base else TINY_RATE),
         seed=seed,
+        embedding_boost=1 if base else TINY_EMBEDDING_BOOST,
     )
     model.save_pretrained(work.output())
     served.save_pretrained(work.output())
@@ -87,9 +95,7 @@ def _context(asked: int | None, vocabulary: str, base: Path | None) -> int:
     most = math.inf
     if base:
         config = AutoConfig.from_pretrained(base)
-        most = min(
-            getattr(config, name, None) or most for name in ("max_position_embeddings", "sliding_window")
-        )
+        most = min(getattr(config, name, None) or most for name in ("max_position_embeddings", "sliding_window"))
     if asked and asked > most:
         raise InputError(f"spec.model.contextTokens: this base attends to at most {most} tokens; lower it")
     return asked or int(min(CONTEXT_TOKENS[vocabulary], most))
@@ -100,7 +106,6 @@ def _tiny(tokenizer: Tokenizer, context: int) -> Any:
         **TINY_SHAPE,
         vocab_size=tokenizer.get_vocab_size(),
         max_position_embeddings=context,
-        tie_word_embeddings=True,
         bos_token_id=None,
         eos_token_id=tokenizer.token_to_id(EOS),
     )
@@ -109,7 +114,7 @@ def _tiny(tokenizer: Tokenizer, context: int) -> Any:
 
 def _pretrained(base: Path, tokenizer: Tokenizer) -> Any:
     """A new token starts as the mean of the subwords that it stands for."""
-    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32, attn_implementation="sdpa")
+    model: Any = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32, attn_implementation="sdpa")
     subwords = Tokenizer.from_file(str(base / "tokenizer.json"))
     if tokenizer.get_vocab_size() > model.config.vocab_size:
         model.resize_token_embeddings(tokenizer.get_vocab_size(), mean_resizing=False)

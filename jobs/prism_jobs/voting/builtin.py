@@ -31,16 +31,14 @@ class _PreallocatedLayer(DynamicLayer):
     """Keys and values written in place. The stock layer copies all of them for each new token."""
 
     def __init__(self, size: int, room: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._shape, self._stores = (size, room), list[torch.Tensor]()
         self.rows, self.length = slice(None), 0
 
     def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         size, room = self._shape
         new = key_states, value_states
-        self._stores = self._stores or [
-            part.new_zeros(size, part.shape[1], room, part.shape[3]) for part in new
-        ]
+        self._stores = self._stores or [part.new_zeros(size, part.shape[1], room, part.shape[3]) for part in new]
         start, self.length = self.length, self.length + key_states.shape[2]
         for store, part in zip(self._stores, new, strict=True):
             store[self.rows, :, start : self.length] = part
@@ -64,13 +62,9 @@ class BuiltinEngine:
         self._layers = config.num_hidden_layers
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        self._batch_tokens = CACHE_BYTES[self._device.type] // (
-            2 * self._layers * heads * head_size * dtype.itemsize
-        )
+        self._batch_tokens = CACHE_BYTES[self._device.type] // (2 * self._layers * heads * head_size * dtype.itemsize)
 
-        texts = tokenizer.decode_batch(
-            [[token] for token in range(config.vocab_size)], skip_special_tokens=True
-        )
+        texts = tokenizer.decode_batch([[token] for token in range(config.vocab_size)], skip_special_tokens=True)
         self._has_newline = ["\n" in text for text in texts]
         # Special and unused tokens decode to nothing. With them and the header banned, the table can only go on.
         banned = [token for token, text in enumerate(texts) if text in ("", HEADER)]
@@ -79,9 +73,7 @@ class BuiltinEngine:
     def prompt(self, rows: Sequence[Row]) -> Prompt:
         return self.encoder.prompt(rows, self._budget)
 
-    def fires(
-        self, prompts: list[Prompt], steered: bool = True, progress: Progress | None = None
-    ) -> list[bool]:
+    def fires(self, prompts: list[Prompt], steered: bool = True, progress: Progress | None = None) -> list[bool]:
         return [continuation.fired for continuation in self.continuations(prompts, steered, progress)]
 
     def continuations(
@@ -116,9 +108,7 @@ class BuiltinEngine:
         for start in range(0, len(prompts), size):
             for layer in layers:
                 layer.rows, layer.length = slice(start, start + size), 0
-            tokens = pad_sequence(
-                [torch.tensor(p[:-1]) for p in prompts[start : start + size]], batch_first=True
-            )
+            tokens = pad_sequence([torch.tensor(p[:-1]) for p in prompts[start : start + size]], batch_first=True)
             self._model(input_ids=tokens.to(self._device), cache=cache, logits_to_keep=1)
         for layer in layers:
             layer.rows, layer.length = slice(None), longest

@@ -33,11 +33,7 @@ class Continuation:
                 self._end_row(encoder.decode(self._row), ROW_END)
             return token
         self._row.append(token)
-        if (
-            has_newline
-            and (text := encoder.decode(self._row)).endswith(ROW_END)
-            and text.count("|") > len(COLUMNS)
-        ):
+        if has_newline and (text := encoder.decode(self._row)).endswith(ROW_END) and text.count("|") > len(COLUMNS):
             self._end_row(text)
         elif len(self._row) + len(encoder.row_end) >= encoder.row_limit:
             self._closing = list(encoder.row_end)

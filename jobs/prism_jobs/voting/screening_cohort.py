@@ -42,7 +42,8 @@ SELECT patient_id, route_to,
 FROM (SELECT patient_id, max(service_date) AS last_claim FROM events GROUP BY patient_id)
 LEFT JOIN (
     SELECT patient_id, bool_or(died OR death_date NOTNULL) AS dead,
-           bool_or(coalesce(coverage_end >= $last, true)) FILTER (coalesce(coverage_start, coverage_end) NOTNULL) AS covered,
+           bool_or(coalesce(coverage_end >= $last, true))
+               FILTER (coalesce(coverage_start, coverage_end) NOTNULL) AS covered,
            last(route_to ORDER BY coverage_end NULLS LAST, route_to) FILTER (route_to NOTNULL) AS route_to
     FROM members GROUP BY patient_id) USING (patient_id)
 """
@@ -62,9 +63,7 @@ def build(work: Workspace) -> Facts:
         summary = read_claims(db, location, work.scratch)
         digest = edition(location, work.scratch)
         if work.step.source and digest != params["edition"]:
-            raise InputError(
-                f"{name}: the files changed while they were being read; run again when they are complete"
-            )
+            raise InputError(f"{name}: the files changed while they were being read; run again when they are complete")
         _open_trained(db, work.fetch("snapshot"))
         if problem := _unlike_snapshot(db, params["acceptShortHistories"]) or unmapped_drugs(
             db, definition, params["maxUnmappedDrugs"]
@@ -74,18 +73,14 @@ def build(work: Workspace) -> Facts:
         db.execute(_STANDING, {"last": first(db, "SELECT max(service_date) FROM events")[0]})
         assign_pools(db, params["pools"], params["gateShare"])
         left_out.update(
-            dict(
-                db.execute("SELECT reason, count(*) FROM standing WHERE reason NOTNULL GROUP BY 1").fetchall()
-            )
+            dict(db.execute("SELECT reason, count(*) FROM standing WHERE reason NOTNULL GROUP BY 1").fetchall())
         )
         for pool in range(params["pools"]):
             screened += issue(work, STEERED, pool, _questions(db, pool, marker, left_out))
             work.progress((pool + 1) / params["pools"])
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
     if not screened:
-        raise InputError(
-            f"{name}: the cohort is empty, as everyone is left out ({reasons}); check the claims"
-        )
+        raise InputError(f"{name}: the cohort is empty, as everyone is left out ({reasons}); check the claims")
     if left_out[DEPARTED] > MAX_DEPARTED_SHARE * summary["patients"]:
         raise InputError(
             f"{name}: nearly everyone had left by the last claim, on {summary['lastDate']} ({reasons}); "
@@ -129,9 +124,7 @@ def _unlike_snapshot(db: Database, accept_short: bool) -> str | None:
 
 def _questions(db: Database, pool: int, marker: Marker, left_out: Counter[str]) -> Iterator[Question]:
     present = "pool = ? AND patient_id IN (SELECT patient_id FROM standing WHERE reason ISNULL)"
-    query = (
-        f"SELECT patient, patient_id, route_to FROM patients JOIN standing USING (patient_id) WHERE {present}"
-    )
+    query = f"SELECT patient, patient_id, route_to FROM patients JOIN standing USING (patient_id) WHERE {present}"
     members = {patient: rest for patient, *rest in db.execute(query, [pool]).fetchall()}
     for patient, rows in select_timelines(db, present, pool):
         if any(marks.excluded for _, marks in marked_rows(rows, marker)):

@@ -118,9 +118,7 @@ def _suggest(db: Database, voters: list[int], results: dict[str, Any], path: Pat
                 )
     return {
         "suggested": levels.total(),
-        "levels": [
-            {"votes": v, "eligible": e, "members": n} for (v, e), n in sorted(levels.items(), reverse=True)
-        ],
+        "levels": [{"votes": v, "eligible": e, "members": n} for (v, e), n in sorted(levels.items(), reverse=True)],
     }
 
 

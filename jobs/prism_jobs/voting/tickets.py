@@ -15,8 +15,7 @@ STEERED, UNSTEERED = "steered", "unsteered"
 TICKETS, FIRES, FACTS = "tickets", "fires.json", "cohort.json"
 
 _SCHEMA = pa.schema(
-    {"ticket": pa.int64(), "pool": pa.int32()}
-    | dict.fromkeys(("trial", "kind", "patient_id", "route_to"), pa.string())
+    {"ticket": pa.int64(), "pool": pa.int32()} | dict.fromkeys(("trial", "kind", "patient_id", "route_to"), pa.string())
 )
 
 

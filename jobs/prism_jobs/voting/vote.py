@@ -15,9 +15,7 @@ PROMPTS_AT_ONCE = 4096
 
 
 def run(work: Workspace) -> Facts:
-    engine = BuiltinEngine(
-        work.fetch("primary"), work.fetch("adapter"), work.params["test"], work.params["budgetRows"]
-    )
+    engine = BuiltinEngine(work.fetch("primary"), work.fetch("adapter"), work.params["test"], work.params["budgetRows"])
     replay_canaries(engine, work.fetch("gate"), work.step.pool)
     folder, fired, asked, rows_done = work.fetch("prompts"), list[int](), 0, 0
     all_rows = sum(pq.read_metadata(path).num_rows for path in folder.glob("*/*"))

@@ -74,9 +74,7 @@ SELECT desynpuf_id AS patient_id, * EXCLUDE (desynpuf_id) FROM (
 
 
 def convert(db: Database, files: list[File]) -> None:
-    files = [
-        file for file in files if {"desynpuf_id", "clm_id", "pde_id", "bene_birth_dt"} & set(file.columns)
-    ]
+    files = [file for file in files if {"desynpuf_id", "clm_id", "pde_id", "bene_birth_dt"} & set(file.columns)]
     beneficiaries = [file for file in files if {"bene_birth_dt", "bene_sex_ident_cd"} & set(file.columns)]
     fills = [file for file in files if {"pde_id", "prod_srvc_id"} & set(file.columns)]
     claims = [file for file in files if file not in beneficiaries + fills]

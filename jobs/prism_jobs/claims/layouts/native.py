@@ -15,9 +15,7 @@ CLAIMS = {
     "code": c.CODE,
     "place_of_service": c.PLACE,
     "taxonomy": c.Type("taxonomy(value)", "write a NUCC code, as in 207Q00000X"),
-    "diagnoses": c.Type(
-        "diagnosis_list(value)", "write ICD-10-CM codes joined by ;, and ICD-9 as ICD9-401.9"
-    ),
+    "diagnoses": c.Type("diagnosis_list(value)", "write ICD-10-CM codes joined by ;, and ICD-9 as ICD9-401.9"),
     "quantity": c.AMOUNT,
     "days_supply": c.AMOUNT,
     "provenance": c.Type("provenance(value)", "write clinician, device, self or machine"),

@@ -16,9 +16,7 @@ PROCEDURE_DATES = c.numbered("procedure_date_", 25)
 LINE = {"person_id": c.ID, "claim_id": c.ID, "claim_line_number": c.AMOUNT, "data_source": c.TEXT}
 MEDICAL = {
     **LINE,
-    **dict.fromkeys(
-        ["claim_start_date", "claim_line_start_date", "admission_date", *PROCEDURE_DATES], c.DATE
-    ),
+    **dict.fromkeys(["claim_start_date", "claim_line_start_date", "admission_date", *PROCEDURE_DATES], c.DATE),
     **dict.fromkeys(["hcpcs_code", "bill_type_code", "diagnosis_code_type", "procedure_code_type"], c.TEXT),
     **dict.fromkeys([*DIAGNOSES, *PROCEDURES], c.TEXT),
     "place_of_service_code": c.PLACE,

@@ -1,0 +1,1 @@
+"""Measures the published figures, through the `prism` command as a user runs it."""
