@@ -81,7 +81,7 @@ class LanguageModel(Located):
 
 class PrimaryRecipe(Model):
     epochs: float | None = Field(None, gt=0, le=1000)
-    """Passes over the pool's histories. Default: one, or up to four for a pool too small for 400 updates."""
+    """Passes over the pool's histories. Default: one, or up to four for a pool too small for 600 updates."""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """Default: 0.004 for `tiny`, 0.0003 for a pretrained base."""
     batch_tokens: int = Field(1024, ge=1)

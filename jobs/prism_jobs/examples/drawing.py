@@ -14,6 +14,9 @@ from prism_jobs.examples.marking import Marker
 HORIZON = timedelta(days=5 * 365)
 CUT_SPREAD_ROWS = 5
 CONTROL_CANDIDATES = 4
+# Most histories are cropped to a few dozen rows before their first cut. A lead-up is a larger share of a short
+# history, which is where an adapter first finds it.
+CROP_SHARE, CROPPED_ROWS = 0.7, (15, 40)
 # Most continuations lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
 WHOLE_SHARE = 0.3
 SWAP_SHARE = 0.15  # of a history's events, replaced by controls' so that no patient can be learned by heart
@@ -30,7 +33,6 @@ class Sample(NamedTuple):
     history: list[Row]
     branches: list[Branch]
     control: bool
-    """A control's history is itself the chosen continuation of each of its earlier cuts."""
 
 
 def _shortened(rows: list[Row], rng: random.Random) -> list[Row]:
@@ -84,6 +86,8 @@ class Drawer:
         cuts = [cut for cut in cuts if cut > start and continuations[cut]]
         if not cuts:
             return None
+        if rng.random() < CROP_SHARE:
+            start = max(start, cuts[0] - rng.randint(*CROPPED_ROWS))
         anchor = rows[cuts[-1] - 1]
         days = (self._last_day + HORIZON * rng.uniform(-1, 1) - anchor.day).days
         history = [self._maybe_swapped(row, rng) for row in rows[start : cuts[-1]]]

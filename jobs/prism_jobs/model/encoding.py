@@ -26,6 +26,7 @@ class Encoder:
         self._start = tokenizer.encode("").ids[:1]
         self.header = self._start + self.text(HEADER)
         self.row_end = self.text(ROW_END)
+        self._cells = set(tokenizer.get_added_tokens_decoder()) if tokenizer.token_to_id(HEADER) else None
         self._person = lru_cache(None)(lambda age, sex: self.text(person_text(age, sex)))
         self._day = lru_cache(None)(lambda day: self.text(str(day)))
         self._event = lru_cache(CACHED_PIECES)(lambda event: self.text(event_text(event)))
@@ -51,6 +52,10 @@ class Encoder:
     def frame(self, row: Row) -> list[int]:
         """The start of a row: PERSON and WHEN."""
         return self._person(row.age, row.sex) + self._day(row.day)
+
+    def spells(self, token: int) -> bool:
+        """Whether a token is a subword that the cell vocabulary has fallen back to."""
+        return self._cells is not None and token not in self._cells
 
     def rows(self, rows: Sequence[Row]) -> list[int]:
         return [token for row in rows for token in self.row(row)]

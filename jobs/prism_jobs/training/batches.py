@@ -13,32 +13,16 @@ from torch.nn.utils.rnn import pad_sequence
 from prism_jobs.claims.table import Row
 from prism_jobs.examples.drawing import Sample
 from prism_jobs.model.encoding import Encoder
-from prism_jobs.training.loop import IGNORED, Batch
+from prism_jobs.training.targets import IGNORED, continuation_targets, control_history_targets, primary_targets
 
-# Ages and dates are hard to predict and say little about the next event. With a loss on all of them, they
-# drown what matters. A few keep the model writing well-formed rows.
-FRAME_SHARE = {"primary": 0.25, "adapter": 0.05}
-
-SPELL = 1
-DENSE = 1.0
+Batch = dict[str, torch.Tensor]
 Window = npt.NDArray[np.int32]
-"""A token and its successor's target on each line."""
-
-
-def _targets(rows: Sequence[Row], encoder: Encoder, frame_share: float, rng: random.Random) -> list[int]:
-    targets = []
-    for row in rows:
-        tokens, skipped = encoder.row(row), 0 if rng.random() < frame_share else len(encoder.frame(row))
-        if SPELL and skipped:
-            n = min(encoder.header)
-            tokens = [IGNORED if i > 0 and t < n and tokens[i - 1] < n else t for i, t in enumerate(tokens)]
-        targets += [IGNORED] * skipped + tokens[skipped:]
-    return targets
+"""On each line, a token and the target of its output."""
 
 
 def window_of(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> Window:
     tokens = encoder.header + encoder.rows(rows)
-    targets = [IGNORED] * len(encoder.header) + _targets(rows, encoder, FRAME_SHARE["primary"], rng)
+    targets = [IGNORED] * len(encoder.header) + primary_targets(rows, encoder, rng)
     return np.array([tokens[:-1], targets[1:]], np.int32).T
 
 
@@ -116,18 +100,9 @@ def _encoded(
             # It starts with the prompt's last token again, since that one's output predicts its first.
             cut = row_ends[cut_row - dropped] - 1
             tokens = [history[cut], *encoder.rows(rows)]
-            targets = _targets(rows, encoder, FRAME_SHARE["adapter"], rng)[: encoder.context - cut - 1]
+            targets = continuation_targets(rows, encoder, rng, sample.control)[: encoder.context - cut - 1]
             written += [_Written(tokens[i], cut + i, cut, target) for i, target in enumerate(targets)]
     own = [IGNORED] * len(history)
     if sample.control:
-        rows = sample.history[dropped:]
-        own[len(encoder.header) - 1 : -1] = [
-            t
-            for r in rows
-            for t in (
-                _targets([r], encoder, FRAME_SHARE["adapter"], rng)
-                if rng.random() < DENSE
-                else [IGNORED] * len(encoder.row(r))
-            )
-        ]
+        own[len(encoder.header) - 1 : -1] = control_history_targets(sample.history[dropped:], encoder, rng)
     return history, own, written

@@ -17,12 +17,11 @@ from prism_core.errors import Fault
 from prism_core.steps import digest_of
 from prism_core.workspace import Workspace
 from prism_jobs.model.devices import device, has_bfloat16
+from prism_jobs.training.batches import Batch
+from prism_jobs.training.targets import IGNORED
 
-IGNORED = -100
 CHECKPOINT_SECONDS = 60  # the most work that a killed step loses, unless saving itself is slow
 WARMUP_SHARE = 0.05
-
-Batch = dict[str, torch.Tensor]
 
 
 class _Trainer(SFTTrainer):

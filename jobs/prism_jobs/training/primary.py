@@ -26,8 +26,8 @@ CONTEXT_TOKENS = {"cell": 2048, "subword": 8192}
 TINY_RATE, PRETRAINED_RATE = 4e-3, 3e-4
 # A rare code's embedding is updated only when the code occurs. An adapter cannot change embeddings, so unless they
 # move fast here, it has nothing to tell the codes of a lead-up apart by.
-TINY_EMBEDDING_BOOST = 10
-MIN_UPDATES, MAX_EPOCHS = 400, 4
+TINY_EMBEDDING_BOOST = 7
+MIN_UPDATES, MAX_EPOCHS = 600, 4
 # vLLM serves heads of 32 and up.
 TINY_SHAPE: dict[str, Any] = {
     "num_hidden_layers": 2,
