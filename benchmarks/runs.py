@@ -1,0 +1,97 @@
+"""Whole runs, timed and checked against the truth of the world that they ran on."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+OTHER_CODES = {"test": ["CPT-84471+CPT-84473"], "early": ["ATC-A16AZ07"], "late": ["HCPCS-J3899"]}
+
+Figures = dict[str, Any]
+
+
+def demo(folder: Path) -> Figures:
+    """The demo as it is, on three other seeds, and for a condition with other codes."""
+    figures = {}
+    for world, seed in (("pve", 0), ("pve", 1), ("pve", 2), ("pve", 3), ("tsd", 4)):
+        ensemble, condition, _, members = resources = _example("condition-pve.yaml")
+        ensemble["spec"]["claims"]["synthetic"] |= {"world": world, "seed": seed}
+        members["spec"]["claims"]["synthetic"] |= {"world": world, "seed": 100 + seed}
+        condition["spec"] |= OTHER_CODES if world == "tsd" else {}
+        place = folder / f"{world}-{seed}"
+        _prism("synth", "--out", place / "truth", "--world", world, "--patients", 1000, "--seed", 100 + seed)
+        figures[place.name] = _run(place, resources) | _against_truth(place, place / "truth")
+        print(place.name, figures[place.name], flush=True)
+    return figures
+
+
+def desynpuf(folder: Path) -> Figures:
+    """PVE planted in CMS's sample of 500 Medicare beneficiaries."""
+    if "PRISM_SAMPLES" not in os.environ:
+        return {"skipped": "PRISM_SAMPLES does not name the folder of public sample files"}
+    background = Path(os.environ["PRISM_SAMPLES"], "desynpuf/bfd-test-b")
+    _prism("synth", "--out", folder / "planted", "--background", background)
+    return _run(folder, _example("desynpuf-pve.yaml")) | _against_truth(folder, folder / "planted")
+
+
+def pretrained(folder: Path) -> Figures:
+    """One small pool on SmolLM2-135M, as far as its gate. A whole ensemble of these needs a GPU."""
+    ensemble, condition, *_ = _example("condition-pve.yaml")
+    ensemble["spec"] |= {"pools": 1, "model": {"base": "HuggingFaceTB/SmolLM2-135M"}, "training": {"epochs": 1}}
+    ensemble["spec"]["claims"]["synthetic"]["patientsPerPool"] = 400
+    condition["spec"] |= {"training": {"steps": 150}, "gate": {"minCases": 5, "minControls": 5, "maxTries": 2}}
+    figures = _run(folder, [ensemble, condition])
+    gates = [json.loads(path.read_text()) for path in folder.glob("out/pools/*/*/*/gate/*/manifest.json")]
+    return figures | {"gates": [gate["facts"] for gate in sorted(gates, key=lambda gate: gate["finished"])]}
+
+
+BENCHMARKS: dict[str, Callable[[Path], Figures]] = {"demo": demo, "desynpuf": desynpuf, "pretrained": pretrained}
+
+
+def _example(name: str) -> list[Any]:
+    return list(yaml.safe_load_all((EXAMPLES / name).read_text()))
+
+
+def _prism(*arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+    command = [str(Path(sys.executable).with_name("prism")), *map(str, arguments)]
+    return subprocess.run(command, check=check, capture_output=True, text=True)
+
+
+def _run(folder: Path, resources: list[Any]) -> Figures:
+    (folder / "prism.yaml").write_text(yaml.safe_dump_all(resources))
+    started = time.monotonic()
+    done = _prism("run", folder / "prism.yaml", "--out", folder / "out", check=False)
+    figures: Figures = {"seconds": round(time.monotonic() - started)}
+    if done.returncode:
+        figures["failed"] = done.stderr.partition("prism: ")[2]
+    if (path := folder / "out/results/evaluation/evaluation.json").exists():
+        evaluation = json.loads(path.read_text())
+        figures["tries"] = [model["tries"] for model in evaluation["models"]]
+        figures["examples"] = {kind: sum(levels) for kind, levels in evaluation["agreement"].items()}
+        figures["outOfPool"] = {
+            kind: round(count["fired"] / count["asked"], 4) for kind, count in evaluation["votes"]["outOfPool"].items()
+        }
+    return figures
+
+
+def _against_truth(folder: Path, world: Path) -> Figures:
+    if not (path := folder / "out/results/members/suggestions.csv").exists():
+        return {}
+    suggested = {row["patient_id"] for row in csv.DictReader(path.read_text().splitlines())}
+    truth = csv.DictReader((world / "truth.csv").read_text().splitlines())
+    carriers = {row["patient_id"] for row in truth if row["arc"] == "CARRIER"}
+    screened = json.loads(path.with_name("manifest.json").read_text())["facts"]["screened"]
+    return {
+        "screened": screened,
+        "carriers": len(carriers),
+        "carriersSuggested": len(suggested & carriers),
+        "othersSuggested": len(suggested - carriers),
+    }

@@ -1,0 +1,154 @@
+import gzip
+import random
+
+import duckdb
+import pytest
+
+from prism_core.errors import InputError
+from prism_core.store import open_store
+from prism_jobs.claims.table import codes_in
+from support import NATIVE, prism, read
+
+CLAIMS = f"""{NATIVE},place_of_service,taxonomy,diagnoses,quantity,days_supply
+NA,1989,female,2023-04-17,CPT-82197,81,207Q00000X,E27.A4;I10,,
+NA,1989,female,2023-04-17,CPT-36415,81,,,1,
+NA,1989,female,2024-01-02,ATC-C03DZ01-211582,01,,,90,90
+NA,1989,female,2024-01-20,,,,N18.31,,
+007,1950,male,2023-12-31,NDC-00071015523,,,,2.5,
+"""
+CODES = """code,description
+CPT-82197,"Serum veladrin / regulatory-mineral ratio, quantitative"
+ICD-E27.A4,Suspected mineralocorticoid-axis dysregulation
+NUCC-207Q00000X,Family Medicine
+ATC-C03DZ01-211582,veladrostat 12.5 MG Oral Tablet
+"""
+TABLE = (
+    "| PERSON | WHEN | WHERE | WHO | WHAT | WHY |\n"
+    "| ------ | ---- | ----- | --- | ---- | --- |\n"
+    "| 34 female | 2023-04-17 | POS-81: Independent Laboratory |  | CPT-36415 |  |\n"
+    "| 34 female | 2023-04-17 | POS-81: Independent Laboratory | NUCC-207Q00000X: Family Medicine"
+    " | CPT-82197: Serum veladrin / regulatory-mineral ratio, quantitative"
+    " | ICD-E27.A4: Suspected mineralocorticoid-axis dysregulation;ICD-I10: Essential (primary) hypertension |\n"
+    "| 35 female | 2024-01-02 | POS-01: Pharmacy |  |"
+    " ATC-C03DZ01-211582: veladrostat 12.5 MG Oral Tablet [#90 DS:90] |  |\n"
+    "| 35 female | 2024-01-20 |  |  |  | ICD-N18.31: Chronic kidney disease, stage 3a |\n"
+)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "claims").mkdir()
+    (tmp_path / "claims/claims.csv").write_text(CLAIMS)
+    (tmp_path / "claims/codes.csv").write_text(CODES)
+    return tmp_path / "claims"
+
+
+def test_the_table_is_exact_to_the_byte(folder):
+    assert prism("timeline", folder, "NA").stdout == TABLE
+
+
+def test_an_unknown_patient_is_one_message(folder):
+    assert "no rows for that patient" in prism("timeline", folder, "' OR true --", status=2).stderr
+
+
+def shuffled(text):
+    header, *rows = text.splitlines(keepends=True)
+    return header + "".join(random.Random(1).sample(rows, len(rows)))
+
+
+SAVED = {
+    "in another order": shuffled,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "a byte order mark": lambda text: "\ufeff" + text,
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2),
+    "a title and empty rows": lambda text: "Claims, 2024\n\n" + text.replace("\n007", "\n\n,,,,,,,,,\n007") + "\n",
+    "header case and spaces": lambda text: text.replace(NATIVE, "Patient ID, Birth Year,SEX,service-date,Code "),
+    "US dates": lambda text: (
+        text.replace("2023-04-17", "4/17/2023").replace("2024-01-02", "01/02/2024").replace("2023-12-31", "20231231")
+    ),
+    "timestamps": lambda text: text.replace("2024-01-02", "2024-01-02 00:00:00"),
+    "lost zeros": lambda text: text.replace(",01,", ",1,").replace("NDC-000", "NDC-"),
+    "a hyphenated NDC": lambda text: text.replace("00071015523", "0071-0155-23"),
+    "codes without dots, in lower case": lambda text: text.replace("E27.A4;I10", "e27a4; i10").replace("CPT", "cpt"),
+    "letters for sex": lambda text: text.replace("female", "F").replace("male", "1"),
+    "floats and nulls": lambda text: (
+        text.replace("1989", "1989.0").replace(",90,90", ",90.0,90.0").replace(",,,1", ",NULL,,1")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_same_tables(folder, tmp_path, form):
+    clean = read(folder, tmp_path)
+    (folder / "claims.csv").write_bytes(SAVED[form](CLAIMS).encode())
+    assert read(folder, tmp_path) == clean
+
+
+def test_parquet_gzip_and_s3_give_the_same_tables(folder, tmp_path, bucket):
+    clean, plain = read(folder, tmp_path), folder / "claims.csv"
+    for path in folder.iterdir():
+        open_store(bucket).upload(f"extract/{path.name}", path)
+    assert read(f"{bucket}/extract/", tmp_path) == clean
+    duckdb.read_csv(str(plain)).write_parquet(str(folder / "claims.parquet"))
+    with pytest.raises(InputError, match="two formats; keep one"):
+        read(folder, tmp_path)
+    plain.unlink()
+    assert read(folder, tmp_path) == clean
+    (folder / "claims.parquet").unlink()
+    (folder / "claims.csv.gz").write_bytes(gzip.compress(CLAIMS.encode()))
+    assert read(folder, tmp_path) == clean
+
+
+def test_every_line_is_a_row_or_counted_under_a_reason(folder, tmp_path):
+    extra = [",1950,male,2023-01-01,CPT-1", "B,,male,2023-01-01,CPT-1", "B,1950,male,,CPT-1", "B,1950,male,2023-01-01,"]
+    (folder / "claims.csv").write_text(
+        CLAIMS + "".join(f"{line},,,,,\n" for line in [*extra, "B,1950,m,9999-12-31,CPT-1"])
+    )
+    reasons = [
+        "no patient id",
+        "no birth year",
+        "no service date",
+        "no coded service",
+        "service date outside a lifetime",
+    ]
+    assert read(folder, tmp_path)[0] == {
+        "layout": "native",
+        "patients": 2,
+        "rows": 5,
+        "firstDate": "2023-04-17",
+        "lastDate": "2024-01-20",
+        "lines": 10,
+        "skipped": dict.fromkeys(reasons, 1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("service_date", "date", "claims.csv: no column service_date in the header"),
+        ("taxonomy", "sex", "the column sex is there twice"),
+        ("2024-01-02", "2024-02-30", "claims.csv, line 4: cannot read service_date '2024-02-30'; write dates as"),
+        ("2024-01-02", "01/02/2024", "service_date could have the day or the month first"),
+        ("CPT-36415", "36415", "line 3: cannot read code '36415'; write the system first"),
+        ("N18.31", "585.3", "line 5: cannot read diagnoses '585.3'"),
+        ("007,", "1.23E+11,", "line 6: cannot read patient_id; a spreadsheet has rounded the id"),
+        ("007,1950", "007,1950-03-14", "line 6: cannot read birth_year; write the year"),
+        ("CPT-36415,", "CPT-36415,,", "line 3: 11 values under 10 columns"),
+        (",90,90", ',90,"90', "line 4: days_supply runs over several lines; close its quote"),
+        (CLAIMS.partition("\n")[2], "", "holds no usable claim line"),
+        (CLAIMS, "a,b\n1,2\n", "not in a layout that PRISM reads"),
+    ],
+)
+def test_bad_claims_are_named_with_their_place_and_never_with_a_patient(folder, tmp_path, old, new, expected):
+    (folder / "claims.csv").write_text(CLAIMS.replace(old, new))
+    with pytest.raises(InputError) as error:
+        read(folder, tmp_path)
+    assert expected in str(error.value)
+    assert not any(private in str(error.value).replace(str(folder), "") for private in ("007,", "1950", "1989", "NA,"))
+
+
+def test_a_description_cannot_forge_a_cell_a_row_or_a_diagnosis(folder, tmp_path):
+    (folder / "codes.csv").write_text('code,description\nCPT-36415,"a | CPT-1: b |\n| c;ICD-A00: <|endoftext|>"\n')
+    table = read(folder, tmp_path)[1]["NA"]
+    assert [line.count("|") for line in table.splitlines()] == [7] * 6
+    assert not {"CPT-1", "ICD-A00"} & set(codes_in(table))
