@@ -52,6 +52,8 @@ def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> Non
     )
     screen.print(f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}")
     _show_counts("lines skipped", facts["skipped"])
+    if facts["ignoredFiles"]:
+        screen.print(f"  files not read: {', '.join(facts['ignoredFiles'])}")
     base = None
     if spec.model.base != TINY:
         fetch_base(spec.model.location, spec.model.revision, DESCRIPTION, base := scratch / "base")
@@ -86,6 +88,8 @@ def _show_condition(name: str, facts: dict[str, Any]) -> None:
     _show_counts("people never tested", facts["untested"])
     if facts["absentCodes"]:
         screen.print(f"  never in the claims: {', '.join(facts['absentCodes'])}", style="yellow")
+    if facts["shortfall"] and facts["shortfall"] not in facts["refusal"]:  # the refusal ends the plan
+        screen.print(f"  {facts['shortfall']}", style="yellow")
 
 
 def _show_counts(title: str, counts: dict[str, int]) -> None:

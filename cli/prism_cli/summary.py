@@ -22,7 +22,7 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
             f"\nFinished {done.total()} steps in {seconds // 60:.0f} min {seconds % 60:.0f} s. "
             f"Primaries trained: {done['primary']}. Adapter tries: {done['adapter']}."
         )
-    else:
+    elif not plan.failures:
         screen.print("Nothing to do: everything is up to date.")
     for step, snapshot in plan.results("claims"):
         facts = snapshot.facts
@@ -33,6 +33,9 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
             f"Condition {condition}: {sum(pool.passed for pool in pools)} of {len(pools)} pools passed the gate."
             + (f" Missing: {failed}." if failed else "")
         )
+    for step, census in plan.results("census"):
+        if absent := census.facts["absentCodes"]:
+            screen.print(f"Condition {step.owner} names codes that never occur: {', '.join(absent)}.", style="yellow")
     for step, manifest in plan.results("tally"):
         facts = manifest.facts
         if facts["mode"] == "Evaluate":
@@ -46,6 +49,8 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
                 f"{facts['screened']:,} members screened",
                 style="bold",
             )
+            if left_out := facts["leftOut"]:
+                screen.print(f"  Left out: {'; '.join(f'{count:,} {reason}' for reason, count in left_out.items())}")
         for key in manifest.outputs:
             screen.print(f"  {out / key}", style="cyan")
         if step.owner in display.aside:

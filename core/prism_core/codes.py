@@ -12,9 +12,10 @@ def normalise(text: str) -> str:
     if not re.fullmatch(CODE, code):
         raise ValueError(f"{text!r} is not a code; write its system first, as in CPT-82043 or ICD-N18")
     system, _, value = code.partition("-")
-    if system == "ICD":
+    if system in ("ICD", "ICD9", "PCS9"):
         value = value.replace(".", "")
-        return f"ICD-{value[:3]}.{value[3:]}".rstrip(".")
+        dot = 2 if system == "PCS9" else 4 if system == "ICD9" and value.startswith("E") else 3
+        return f"{system}-{value[:dot]}.{value[dot:]}".rstrip(".")
     if system == "NDC":
         value = value.replace("-", "")
         if not re.fullmatch(r"\d{11}", value):

@@ -34,7 +34,7 @@ class Manifest(Model):
     def artifact(self, folder: str | None = None) -> Artifact:
         folder = folder or self.folder
         files = {key.removeprefix(folder): sha for key, sha in self.outputs.items() if key.startswith(folder)}
-        return Artifact(folder=folder, files=files)
+        return Artifact(folder=folder, files=files, origin=self.folder)
 
 
 def file_digest(path: Path) -> str:

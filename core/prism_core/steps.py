@@ -47,13 +47,15 @@ class Artifact(Model):
 
     folder: str
     files: dict[str, str]
+    origin: str = ""
+    """The folder of the step that made them."""
 
     @property
     def digest(self) -> str:
         return digest_of(self.files)
 
     def where(self, keep: Callable[[str], bool]) -> "Artifact":
-        return Artifact(folder=self.folder, files={name: sha for name, sha in self.files.items() if keep(name)})
+        return self.model_copy(update={"files": {name: sha for name, sha in self.files.items() if keep(name)}})
 
     def only(self, *names: str) -> "Artifact":
         return self.where(names.__contains__)

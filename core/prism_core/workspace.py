@@ -34,11 +34,11 @@ class Workspace:
             try:
                 self._store.download(key, folder / name)
             except FileNotFoundError:
-                raise Breach(f"{key} is missing; restore it, or delete {read.folder} to redo that step") from None
+                raise Breach(f"{key} is missing; restore it, or delete {read.origin} to redo that step") from None
             if file_digest(folder / name) != expected:
                 raise Breach(
                     f"{key} is refused: it is not the file that its manifest records, so it was changed or "
-                    f"copied from elsewhere. Run `prism audit`, and delete {read.folder} to redo that step"
+                    f"copied from elsewhere. Run `prism audit`, and delete {read.origin} to redo that step"
                 )
         return folder
 

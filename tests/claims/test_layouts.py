@@ -65,7 +65,7 @@ def test_desynpuf_wide_rows_become_a_row_for_each_service(tmp_path):
         "CPT-36415 |  |",
         f"CPT-99213 | {paratyphoid} |",
         "HCPCS-G0008 | ICD9-401.9: Unspecified essential hypertension |",
-        f"PCS9-00.29: Other intravascular imaging | {paratyphoid} |",
+        f"PCS9-00.29: Intravascular imaging, unspecified vessel(s) | {paratyphoid} |",
     ]
     assert summary["skipped"] == {"no service date": 1}
 

@@ -66,6 +66,8 @@ SAVED = {
     "US dates": lambda text: (
         text.replace("2023-04-17", "4/17/2023").replace("2024-01-02", "01/02/2024").replace("2023-12-31", "20231231")
     ),
+    "modifiers": lambda text: text.replace("CPT-82197", "CPT-82197-26").replace("CPT-36415", "CPT-36415.0"),
+    "columns of its own": lambda text: text.replace("\n", ",ndc_code\n").replace("90,ndc_code", '90,"two\nlines"'),
     "timestamps": lambda text: text.replace("2024-01-02", "2024-01-02 00:00:00"),
     "lost zeros": lambda text: text.replace(",01,", ",1,").replace("NDC-000", "NDC-"),
     "a hyphenated NDC": lambda text: text.replace("00071015523", "0071-0155-23"),
@@ -90,7 +92,7 @@ def test_parquet_gzip_and_s3_give_the_same_tables(folder, tmp_path, bucket):
         open_store(bucket).upload(f"extract/{path.name}", path)
     assert read(f"{bucket}/extract/", tmp_path) == clean
     duckdb.read_csv(str(plain)).write_parquet(str(folder / "claims.parquet"))
-    with pytest.raises(InputError, match="two formats; keep one"):
+    with pytest.raises(InputError, match="same claims twice; keep one"):
         read(folder, tmp_path)
     plain.unlink()
     assert read(folder, tmp_path) == clean
@@ -118,6 +120,7 @@ def test_every_line_is_a_row_or_counted_under_a_reason(folder, tmp_path):
         "firstDate": "2023-04-17",
         "lastDate": "2024-01-20",
         "lines": 10,
+        "ignoredFiles": [],
         "skipped": dict.fromkeys(reasons, 1),
     }
 
@@ -152,3 +155,31 @@ def test_a_description_cannot_forge_a_cell_a_row_or_a_diagnosis(folder, tmp_path
     table = read(folder, tmp_path)[1]["NA"]
     assert [line.count("|") for line in table.splitlines()] == [7] * 6
     assert not {"CPT-1", "ICD-A00"} & set(codes_in(table))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        (
+            "claims.csv",
+            f'{NATIVE},note\nA,1950,m,2020-01-01,CPT-1,"6 inch\nB,1950,m,2020-01-01,CPT-1,\n',
+            "line 2: note",
+        ),
+        ("pharmacy.csv", "patient_id,service_date,code\n", "pharmacy.csv: no column birth_year or sex"),
+        ("copy.csv", CLAIMS, "the same claims twice"),
+        ("members_2025.csv", "patient_id,date_of_death\n", "there is date_of_death but no death_date"),
+    ],
+)
+def test_nothing_is_lost_or_doubled_in_silence(folder, tmp_path, name, text, expected):
+    (folder / name).write_text(text)
+    with pytest.raises(InputError, match=expected):
+        read(folder, tmp_path)
+
+
+def test_claims_come_in_parts_and_other_files_are_listed(folder, tmp_path):
+    (folder / "claims.csv").rename(folder / "claims.2023.csv")
+    (folder / "claims.2024.csv").write_text(f"{NATIVE}\nB,1950,male,2024-01-01,CPT-99213\n")
+    (folder / "enrolment.csv").write_text("patient_id,death_date\n")
+    (folder / "notes.txt").write_text("Sent on Monday")
+    summary = read(folder, tmp_path)[0]
+    assert (summary["rows"], summary["ignoredFiles"]) == (6, ["notes.txt"])

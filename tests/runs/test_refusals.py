@@ -53,6 +53,7 @@ def test_unusable_claims(fresh, folder, change, expected):
         ("main", {"pool": 3}, "did you mean pools?"),
         ("main", {"pools": 40}, "The largest number of pools that would work is"),
         ("members", {"claims": {"uri": "absent"}}, "absent: no such file or folder"),
+        ("pve", {"late": ["CTP-90941"]}, "no code of spec.late (CTP-90941) is in the claims"),
         ("pve", {"test": ["CPT-8219"]}, "nobody in the claims has had the test (CPT-8219)"),
     ],
 )
@@ -66,6 +67,15 @@ def test_a_manifest_can_accept_short_histories(fresh):
     assert "far shorter" in prism("plan", fresh.manifest, status=2).stderr
     fresh.edit("members", acceptShortHistories=True)
     assert "members to screen" in prism("plan", fresh.manifest).stdout
+
+
+def test_a_stray_late_claim_does_not_make_members_leavers(fresh):
+    def cohort():
+        return prism("plan", fresh.manifest).stdout.partition("ScreeningRun")[2]
+
+    before, path = cohort(), fresh.folder / "members/claims.csv"
+    write_csv(path, [*(rows := read_csv(path)), rows[0] | {"service_date": "2026-03-01"}])
+    assert cohort() == before != ""
 
 
 def test_a_folder_with_someone_elses_runs_is_left_alone(fresh):

@@ -37,7 +37,7 @@ def voted(project):
 
 @pytest.mark.parametrize(("kind", "name"), [("adapter", "adapter_model.safetensors"), ("primary", "tokenizer.json")])
 def test_rule_1_a_file_copied_from_another_pool_is_refused_and_fails_the_audit(project, kind, name):
-    target = shutil.copy(project.file(0, kind, name), project.file(1, kind, name))
+    shutil.copy(project.file(0, kind, name), target := project.file(1, kind, name))
     key, before = str(target.relative_to(project.out)), project.suggestions()
     project.edit("members", minAgreement=0.9)
     assert f"{key} is refused" in message(project.run(status=1))

@@ -58,7 +58,7 @@ def load(
         for name, kind in present.items():
             _parse(db, file, name, kind)
         values = ", ".join(f"parsed_{name}.parsed AS {name}" for name in present)
-        joins = " ".join(f"LEFT JOIN parsed_{name} ON raw.{name} = parsed_{name}.value" for name in present)
+        joins = " ".join(f"LEFT JOIN parsed_{name} ON raw.{name} = parsed_{name}.written" for name in present)
         filled = ", ".join(f"raw.{name}" for name in present)
         db.execute(f"INSERT INTO {table} BY NAME SELECT {values} FROM raw {joins} WHERE coalesce({filled}) NOTNULL")
         db.execute("DROP TABLE raw;" + "".join(f"DROP TABLE parsed_{name};" for name in present))
@@ -84,13 +84,11 @@ def _parse(db: Database, file: File, name: str, kind: Type) -> None:
         db.execute("SET VARIABLE slashed = ?", [_slashed_format(db, file, name)])
     db.execute(f"""
         CREATE TABLE parsed_{name} AS
-        SELECT written AS value, parsed, {kind is not PROSE} AND chr(10) IN written AS runs_on
-        FROM (SELECT written, {kind.sql} AS parsed FROM distinct_values WHERE value NOTNULL)""")
-    wrong = f"(SELECT value FROM parsed_{name} WHERE parsed ISNULL OR runs_on)"
+        SELECT written, {kind.sql} AS parsed
+        FROM distinct_values WHERE value NOTNULL""")
+    wrong = f"(SELECT written FROM parsed_{name} WHERE parsed ISNULL)"
     if first(db, f"SELECT count(*) FROM {wrong}")[0]:
         index, value = first(db, f"SELECT min(rowid), arg_min({name}, rowid) FROM raw WHERE {name} IN {wrong}")
-        if "\n" in value:
-            raise InputError(f"{file.place(index)}: {name} runs over several lines; close its quote")
         shown = "" if kind.private else f" {value[:40]!r}"
         raise InputError(f"{file.place(index)}: cannot read {name}{shown}; {kind.fix}")
 

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -29,7 +30,7 @@ class File:
 
     @property
     def stem(self) -> str:
-        return self.path.name.lower().partition(".")[0]
+        return Path(self.path.name.lower().removesuffix(".gz")).stem
 
     def place(self, index: int) -> str:
         if self.separator is None:
@@ -100,6 +101,7 @@ def _csv(file: File, positions: list[int], ragged: list[pyarrow.csv.InvalidRow])
 
     names = [str(position) for position in range(len(file.columns))]
     wanted = [names[position] for position in positions]
+    types = dict.fromkeys(names, pa.binary()) | dict.fromkeys(wanted, pa.string())
     # The header is read as the first row, so that a file that holds nothing else is still a table.
     batches = pyarrow.csv.open_csv(
         file.path,
@@ -112,7 +114,20 @@ def _csv(file: File, positions: list[int], ragged: list[pyarrow.csv.InvalidRow])
             ignore_empty_lines=False,
             invalid_row_handler=on_ragged,
         ),
-        pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
+        pyarrow.csv.ConvertOptions(column_types=types),
     )
-    for number, batch in enumerate(batches):
-        yield batch if number else batch.slice(1)
+    seen = -1
+    for batch in batches:
+        _refuse_swallowed_rows(file, batch, seen)
+        yield batch.select(wanted).slice(1 if seen < 0 else 0)
+        seen += len(batch)
+
+
+def _refuse_swallowed_rows(file: File, batch: pa.RecordBatch, first_index: int) -> None:
+    """A quote that is never closed takes the rows after it into one value, even in a column that is not read."""
+    whole_row = rf"\n([^\n{file.separator}]*[{file.separator}]){{{min(len(file.columns) - 1, 1000)}}}"
+    for name, column in zip(file.columns, batch.columns, strict=True):
+        if b"\n" in column.buffers()[2].to_pybytes():
+            index = pc.index(pc.match_substring_regex(column, whole_row), True).as_py()
+            if index >= 0:
+                raise InputError(f"{file.place(first_index + index)}: {name} runs over several lines; close its quote")

@@ -10,11 +10,12 @@ from prism_jobs.claims.code_tables import describe_codes
 from prism_jobs.claims.database import Database, first
 from prism_jobs.claims.files import inspect
 from prism_jobs.claims.layouts import LAYOUTS, native
+from prism_jobs.claims.members import DETAILS, holds_members, load_members
 from prism_jobs.claims.sources import find_files
 
 TABLES = ("events", "members", "codes", "marks")
 MARKS = {"patient_id": c.ID, "service_date": c.DATE, "code": c.CODE, "mark": c.TEXT}
-_KNOWN_COLUMNS = {*CODE_COLUMNS, *(column for layout in LAYOUTS for column in layout.TELLING_COLUMNS)}
+_KNOWN_COLUMNS = {*CODE_COLUMNS, *DETAILS, *(column for layout in LAYOUTS for column in layout.TELLING_COLUMNS)}
 
 _SCHEMA = """
 CREATE TABLE lines (
@@ -64,22 +65,26 @@ class Summary(TypedDict):
     lastDate: str
     lines: int
     skipped: dict[str, int]
+    ignoredFiles: list[str]
 
 
 def read_claims(db: Database, location: str, scratch: Path) -> Summary:
     files = [inspect(name, path, _KNOWN_COLUMNS) for name, path in find_files(location, scratch).items()]
     codes = [file for file in files if file.stem == "codes"]
     marks = [file for file in files if file.stem == "marks"]
-    files = [file for file in files if file not in codes + marks]
+    members = [file for file in files if holds_members(file)]
+    files = [file for file in files if file not in codes + marks + members]
     columns = {column for file in files for column in file.columns}
-    layout = next((layout for layout in LAYOUTS if layout.TELLING_COLUMNS & columns), None)
+    layouts = [native] if any(set(native.REQUIRED) <= set(file.columns) for file in files) else LAYOUTS
+    layout = next((layout for layout in layouts if layout.TELLING_COLUMNS & columns), None)
     if layout is None:
         raise InputError(
             f"{location}: not in a layout that PRISM reads (native, Tuva, DE-SynPUF); "
             f"a native claims.csv has a header with {', '.join(native.REQUIRED)}"
         )
     db.execute(_SCHEMA)
-    layout.convert(db, files)
+    read = {file.name for file in layout.convert(db, files)}
+    load_members(db, members)
     db.execute(_ACCOUNT)
     c.load(db, "marks", marks, MARKS, MARKS)
     describe_codes(db, codes)
@@ -100,6 +105,7 @@ def read_claims(db: Database, location: str, scratch: Path) -> Summary:
         lastDate=str(last_date),
         lines=rows + sum(skipped.values()),
         skipped=skipped,
+        ignoredFiles=[file.path.name for file in files if file.name not in read],
     )
 
 

@@ -16,9 +16,14 @@ CREATE MACRO icd9_procedure(value) AS 'PCS9-' || dotted(plain_code(value), 2);
 CREATE MACRO zero_padded(value, width) AS
     CASE WHEN regexp_full_match(value, '\d+') AND length(value) < width THEN lpad(value, width, '0') ELSE value END;
 
+-- A modifier, as in 82197-26, says how a service was given and not which.
+CREATE MACRO billed_code(value) AS
+    CASE WHEN regexp_full_match(value, '[A-Za-z0-9]+(\.0+|([- :][A-Za-z0-9]{2})*)')
+    THEN upper(regexp_extract(value, '^[A-Za-z0-9]+')) END;
+
 -- Level II codes start with a letter. The rest of HCPCS is CPT.
-CREATE MACRO hcpcs(value) AS
-    CASE WHEN plain_code(value) >= 'A' THEN 'HCPCS-' ELSE 'CPT-' END || zero_padded(plain_code(value), 5);
+CREATE MACRO hcpcs(value) AS CASE WHEN plain_code(value) >= 'A' THEN 'HCPCS-' ELSE 'CPT-' END
+    || zero_padded(coalesce(billed_code(value), plain_code(value)), 5);
 
 CREATE MACRO ndc(value) AS 'NDC-' || CASE
     WHEN regexp_full_match(value, '\d{4,5}-\d{3,4}-\d{1,2}')
@@ -36,6 +41,9 @@ CREATE MACRO prefixed(value) AS CASE split_part(upper(value), '-', 1)
     WHEN 'ICD' THEN icd10(value[5:])
     WHEN 'ICD9' THEN icd9(value[6:])
     WHEN 'NDC' THEN ndc(value[5:])
+    WHEN 'PCS9' THEN icd9_procedure(value[6:])
+    WHEN 'CPT' THEN 'CPT-' || billed_code(value[5:])
+    WHEN 'HCPCS' THEN 'HCPCS-' || billed_code(value[7:])
     WHEN 'POS' THEN place(value)
     ELSE CASE WHEN regexp_full_match(upper(value), getvariable('code_pattern')) THEN upper(value) END END;
 

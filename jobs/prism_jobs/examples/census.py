@@ -42,11 +42,19 @@ def run(work: Workspace) -> Facts:
         refusal = unmapped_drugs(db, definition, params["maxUnmappedDrugs"])
     if not refusal and not outcomes["tested"]:
         refusal = f"nobody in the claims has had the test ({' or '.join(definition.test)}); check spec.test"
-    refusal = refusal or too_few(usable, params["pools"], params["minCases"], params["minControls"])
+    for name, codes in (("early", definition.early), ("late", definition.late)):
+        if not refusal and codes and set(codes) <= set(absent):
+            refusal = (
+                f"no code of spec.{name} ({', '.join(codes[:5])}) is in the claims, so people who had that "
+                "treatment would be taken for untreated; correct the codes" + " or remove them" * (name == "late")
+            )
+    shortfall = too_few(usable, params["pools"], params["minCases"], params["minControls"])
+    refusal = refusal or shortfall
     return {
         "pools": pools,
         **{name: dict(counts.most_common()) for name, counts in outcomes.items()},
         "absentCodes": absent,
+        "shortfall": shortfall,
         "refusal": refusal and f"Condition {params['condition']}: {refusal}",
     }
 

@@ -13,7 +13,7 @@ from prism_jobs.examples.marking import Marker
 # Prompts are moved to any date this close to the data's last, so that no year comes to mean silence.
 HORIZON = timedelta(days=5 * 365)
 CUT_SPREAD_ROWS = 5
-CONTROL_CANDIDATES = 4
+CONTROL_CANDIDATES = 12
 # Most histories are cropped to a few dozen rows before their first cut. A lead-up is a larger share of a short
 # history, which is where an adapter first finds it.
 CROP_SHARE, CROPPED_ROWS = 0.7, (15, 40)

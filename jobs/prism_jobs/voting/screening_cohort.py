@@ -24,6 +24,7 @@ COMMON_SHARE, LOST_SHARE = (
     0.1,
 )  # a column that fills a fifth of the snapshot must keep a tenth of its fill
 MAX_DEPARTED_SHARE = 0.9
+END_QUANTILE = 0.999  # membership is judged there, so that a few stray late claims do not make everyone a leaver
 DEPARTED = "no longer a member"
 
 _PROFILE = """
@@ -70,7 +71,7 @@ def build(work: Workspace) -> Facts:
         ):
             raise InputError(f"{name}: {problem}")
         db.execute(_KEEP_DESCRIPTIONS)
-        db.execute(_STANDING, {"last": first(db, "SELECT max(service_date) FROM events")[0]})
+        db.execute(_STANDING, {"last": first(db, f"SELECT quantile_disc(service_date, {END_QUANTILE}) FROM events")[0]})
         assign_pools(db, params["pools"], params["gateShare"])
         left_out.update(
             dict(db.execute("SELECT reason, count(*) FROM standing WHERE reason NOTNULL GROUP BY 1").fetchall())

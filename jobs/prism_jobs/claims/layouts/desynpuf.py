@@ -73,7 +73,7 @@ SELECT desynpuf_id AS patient_id, * EXCLUDE (desynpuf_id) FROM (
 """
 
 
-def convert(db: Database, files: list[File]) -> None:
+def convert(db: Database, files: list[File]) -> list[File]:
     files = [file for file in files if {"desynpuf_id", "clm_id", "pde_id", "bene_birth_dt"} & set(file.columns)]
     beneficiaries = [file for file in files if {"bene_birth_dt", "bene_sex_ident_cd"} & set(file.columns)]
     fills = [file for file in files if {"pde_id", "prod_srvc_id"} & set(file.columns)]
@@ -93,3 +93,4 @@ def convert(db: Database, files: list[File]) -> None:
     c.load(db, "wide", claims, CLAIMS, ["desynpuf_id", "clm_id", "clm_from_dt", SERVICES[0]])
     c.load(db, "fills", fills, FILLS, ["desynpuf_id", "pde_id", "srvc_dt", "prod_srvc_id"])
     db.execute(SQL)
+    return files

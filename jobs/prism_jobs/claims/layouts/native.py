@@ -1,5 +1,8 @@
 """PRISM's own layout: one row an event."""
 
+from filecmp import cmp
+from itertools import combinations
+
 from prism_core.errors import InputError
 from prism_jobs.claims import columns as c
 from prism_jobs.claims.database import Database
@@ -20,33 +23,23 @@ CLAIMS = {
     "days_supply": c.AMOUNT,
     "provenance": c.Type("provenance(value)", "write clinician, device, self or machine"),
 }
-MEMBERS = {
-    "patient_id": c.ID,
-    "coverage_start": c.DATE,
-    "coverage_end": c.DATE,
-    "death_date": c.PRIVATE_DATE,
-    "region": c.TEXT,
-    "route_to": c.TEXT,
-}
-TELLING_COLUMNS = {*CLAIMS, *MEMBERS}
+TELLING_COLUMNS = set(CLAIMS)
 
 
-def convert(db: Database, files: list[File]) -> None:
-    members = [file for file in files if file.stem == "members" and "service_date" not in file.columns]
-    # Any other file that looks like claims is read too, or refused: none is passed over in silence.
+def convert(db: Database, files: list[File]) -> list[File]:
+    # A file that looks like claims is read, or refused for what it lacks: none is passed over.
     claims = [
         file
         for file in files
-        if file not in members and (file.stem == "claims" or len(set(REQUIRED) & set(file.columns)) >= 4)
-    ] or [file for file in files if file not in members]
-    if not claims:
-        raise InputError(f"{files[0].name}: there are no claims beside it; add claims.csv or claims.parquet")
-    if len({file.stem for file in claims}) < len(claims):
-        names = " and ".join(file.name for file in claims)
-        raise InputError(f"{names}: the same claims may be here in two formats; keep one")
+        if file.stem.startswith("claims")
+        or len(set(REQUIRED) & set(file.columns)) >= 4
+        or {"service_date", "code"} <= set(file.columns)
+    ] or files
+    for one, other in combinations(claims, 2):
+        if one.stem == other.stem or cmp(one.path, other.path, shallow=False):
+            raise InputError(f"{one.name} and {other.name} look like the same claims twice; keep one")
     c.load(db, "native", claims, CLAIMS, REQUIRED)
-    c.load(db, "enrolment", members, MEMBERS, ["patient_id"])
     db.execute("""
         INSERT INTO lines BY NAME SELECT * REPLACE (nullif(diagnoses, '') AS diagnoses) FROM native;
-        INSERT INTO members BY NAME FROM enrolment;
         DROP TABLE native""")
+    return claims

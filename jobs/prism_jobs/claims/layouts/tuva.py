@@ -81,7 +81,7 @@ SELECT person_id AS patient_id, * EXCLUDE (person_id) FROM (
 """
 
 
-def convert(db: Database, files: list[File]) -> None:
+def convert(db: Database, files: list[File]) -> list[File]:
     files = [_with_person_id(file) for file in files]
     eligibility = [file for file in files if {"enrollment_start_date", "birth_date"} & set(file.columns)]
     medical = [file for file in files if {"claim_start_date", "hcpcs_code"} & set(file.columns)]
@@ -96,6 +96,7 @@ def convert(db: Database, files: list[File]) -> None:
     c.load(db, "medical", medical, MEDICAL, [*line, "claim_start_date", "hcpcs_code"])
     c.load(db, "pharmacy", pharmacy, PHARMACY, [*line, "dispensing_date", "ndc_code"])
     db.execute(SQL)
+    return eligibility + medical + pharmacy
 
 
 def _with_person_id(file: File) -> File:
