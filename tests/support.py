@@ -28,6 +28,7 @@ ROOT = Path(__file__).parent.parent
 PRISM = Path(sys.executable).with_name("prism")
 PVE = {"test": ["CPT-82197"], "early": ["ATC-C03DZ01"], "late": ["CPT-90941"]}
 TSD = {"test": ["CPT-84471+CPT-84473"], "early": ["ATC-A16AZ"], "late": ["HCPCS-J3899"]}
+WORKERS = "3"  # one for each pool
 NATIVE = "patient_id,birth_year,sex,service_date,code"
 
 
@@ -102,6 +103,7 @@ class Project:
         prism("synth", "--out", folder / "pve", "--patients", 1800, "--seed", 7)
         prism("synth", "--out", folder / "members", "--patients", 300, "--seed", 8)
         prism("synth", "--out", folder / "claims", "--background", folder / "pve", "--world", "tsd")
+        shutil.copy(folder / "pve/marks.csv", folder / "claims")
         write_manifest(
             folder / "prism.yaml",
             resource("Ensemble", "main", pools=3, claims={"uri": "./claims"}),
@@ -128,7 +130,7 @@ class Project:
         write_manifest(self.manifest, *(document for document in documents if document["metadata"]["name"] in names))
 
     def run(self, *more, status=0):
-        return prism("run", self.manifest, *more, "--out", self.out, status=status)
+        return prism("run", self.manifest, *more, "--out", self.out, "--workers", WORKERS, status=status)
 
     def plan(self):
         resources = load([self.manifest])

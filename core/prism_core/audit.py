@@ -54,7 +54,8 @@ def audit(store: Store, scratch: Path) -> Audit:
 def _changed_files(found: Audit, recorded: dict[str, str]) -> Iterator[str]:
     for key, sha in recorded.items():
         if key not in found.digests:
-            yield f"{key} is missing"
+            if not key.startswith(zones.RESULTS):  # people may take results away
+                yield f"{key} is missing"
         elif found.digests[key] != sha:
             yield f"{key} is not the file that its manifest records"
 

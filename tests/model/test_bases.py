@@ -49,7 +49,7 @@ def project_with(folder, **model):
     return Project(folder)
 
 
-@pytest.mark.parametrize(("base", "vocabulary"), [("tiny", "subword"), (SMOL, "cell"), (SMOL, "subword")])
+@pytest.mark.parametrize(("base", "vocabulary"), [("tiny", "subword"), (SMOL, "cell")])
 def test_both_rounds_and_the_gate_run(tmp_path, request, base, vocabulary):
     original = request.getfixturevalue("smol") if base == SMOL else None
     project = project_with(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ from prism_cli import runner
 from prism_cli.display import Display
 from prism_core.resources.loading import load
 from prism_core.store import open_store
-from support import PRISM, TSD, events, message, prism, read_csv, resource, write_csv, write_manifest
+from support import PRISM, TSD, WORKERS, events, message, prism, read_csv, resource, write_csv, write_manifest
 
 
 def kinds(done):
@@ -21,7 +22,7 @@ def kinds(done):
 
 def start(project):
     return subprocess.Popen(
-        [PRISM, "run", project.manifest, "--out", project.out],
+        [PRISM, "run", project.manifest, "--out", project.out, "--workers", WORKERS],
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | {"PRISM_CHECKPOINT_SECONDS": "2"},
@@ -40,6 +41,8 @@ def kill(process):
 
 
 def test_a_run_killed_at_every_stage_ends_as_an_unbroken_one(fresh, trained):
+    # Two pools are trained already, which saves time and shows that a resume reuses them.
+    shutil.copytree(trained.out, fresh.out, ignore=shutil.ignore_patterns("intake", "results", "rows", "2"))
     for kind in ("claims", "cohort", "partition", "primary", "adapter", "gate", "vote", "tally"):
         process = start(fresh)
         wait_for(process, "step started", kind)

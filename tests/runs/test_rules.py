@@ -27,9 +27,10 @@ def text_of(path):
     return str(pq.read_table(path).to_pydict()) if path.suffix == ".parquet" else path.read_text("latin-1")
 
 
-@pytest.fixture
-def voted(project):
+@pytest.fixture(scope="module")
+def voted(trained, tmp_path_factory):
     """A screening stopped just before its tally, with its prompts and fires still there."""
+    project = trained.copy(tmp_path_factory.mktemp("voted"))
     project.edit("members", minAgreement=0.9)
     project.advance(lambda step: step.kind != "tally")
     return project
@@ -114,6 +115,7 @@ def test_rule_5_a_missing_pool_stops_the_run(project):
 
 
 def test_rule_5_the_tally_refuses_a_ballot_that_is_missing_or_short(voted, tmp_path):
+    voted = voted.copy(tmp_path)
     [tally], store = voted.plan().ready.values(), open_store(str(voted.out))
     without = {role: read for role, read in tally.reads.items() if role != "fires-1"}
     with pytest.raises(Fault, match="pool 1 has not voted"):
