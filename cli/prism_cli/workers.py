@@ -28,6 +28,8 @@ def _serve(pipe: Connection, location: str, scratch: Path, threads: int) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the runner decides what Ctrl-C means
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+    # A step is one process, and trl refuses to train in one that sees several GPUs.
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     from prism_jobs.execute import execute
 
     store, reported = open_store(location), 0.0

@@ -68,6 +68,7 @@ SAVED = {
     ),
     "modifiers": lambda text: text.replace("CPT-82197", "CPT-82197-26").replace("CPT-36415", "CPT-36415.0"),
     "columns of its own": lambda text: text.replace("\n", ",ndc_code\n").replace("90,ndc_code", '90,"two\nlines"'),
+    "month names": lambda text: text.replace("2024-01-02", "2 Jan 2024"),
     "timestamps": lambda text: text.replace("2024-01-02", "2024-01-02 00:00:00"),
     "lost zeros": lambda text: text.replace(",01,", ",1,").replace("NDC-000", "NDC-"),
     "a hyphenated NDC": lambda text: text.replace("00071015523", "0071-0155-23"),

@@ -34,7 +34,7 @@ PLACE = Type("place(value)", "write a two-digit place of service")
 PROSE = Type("coalesce(inert(value), '')", "")
 
 # What databases and dataframes write for a missing value. An id is exempt: a patient may well be NA.
-_MISSING = "('NULL', 'null', '\\N', 'NA', 'N/A', 'NaN', 'nan', 'None')"
+_MISSING = "('null', '\\n', 'na', 'n/a', 'nan', 'none')"
 
 
 def load(
@@ -74,7 +74,7 @@ def _load_text(db: Database, file: File, columns: Mapping[str, Type]) -> None:
 
 def _parse(db: Database, file: File, name: str, kind: Type) -> None:
     """Parse each distinct value once: claims repeat a few thousand values millions of times."""
-    missing = "false" if kind is ID else f"clean IN {_MISSING}"
+    missing = "false" if kind is ID else f"lower(clean) IN {_MISSING}"
     db.execute(f"""
         CREATE OR REPLACE TABLE distinct_values AS
         SELECT written, CASE WHEN NOT {missing} THEN nullif(clean, '') END AS value

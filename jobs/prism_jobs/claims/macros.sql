@@ -72,7 +72,8 @@ CREATE MACRO calendar_day(value, slashed) AS CASE
     WHEN regexp_full_match(value, '\d{8}') THEN try_strptime(value, '%Y%m%d')::DATE
     WHEN regexp_matches(value, '^\d\d?[-/.]\d\d?[-/.]\d{4}($| )')
     THEN try_strptime(translate(split_part(value, ' ', 1), '-.', '//'), slashed)::DATE
-    WHEN regexp_full_match(value, '\d\d?-[A-Za-z]{3}-\d{4}') THEN try_strptime(value, '%d-%b-%Y')::DATE END;
+    WHEN regexp_full_match(value, '\d\d?[- ][A-Za-z]{3}[- ]\d{4}')
+    THEN try_strptime(replace(value, ' ', '-'), '%d-%b-%Y')::DATE END;
 
 -- As text, so that 90, 90.0 and 90.000 are one cell.
 CREATE MACRO amount(value) AS regexp_replace(try_cast(value AS DECIMAL(18, 4))::VARCHAR, '\.?0*$', '');
