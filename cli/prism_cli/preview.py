@@ -6,6 +6,7 @@ from typing import Any
 from rich.table import Table
 
 from prism_cli.summary import console
+from prism_core.codes import listed
 from prism_core.errors import InputError
 from prism_core.manifests import Manifest
 from prism_core.planner import TRAIN, Plan, plan
@@ -87,7 +88,7 @@ def _show_condition(name: str, facts: dict[str, Any]) -> None:
     _show_counts("people tested", facts["tested"])
     _show_counts("people never tested", facts["untested"])
     if facts["absentCodes"]:
-        screen.print(f"  never in the claims: {', '.join(facts['absentCodes'])}", style="yellow")
+        screen.print(f"  never in the claims: {listed(facts['absentCodes'])}", style="yellow")
     if facts["shortfall"] and facts["shortfall"] not in facts["refusal"]:  # the refusal ends the plan
         screen.print(f"  {facts['shortfall']}", style="yellow")
 

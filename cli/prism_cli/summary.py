@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 from prism_cli.display import Display
+from prism_core.codes import listed
 from prism_core.gate import Count
 from prism_core.planner import Plan
 
@@ -35,7 +36,7 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
         )
     for step, census in plan.results("census"):
         if absent := census.facts["absentCodes"]:
-            screen.print(f"Condition {step.owner} names codes that never occur: {', '.join(absent)}.", style="yellow")
+            screen.print(f"Condition {step.owner} names codes that never occur: {listed(absent)}.", style="yellow")
     for step, manifest in plan.results("tally"):
         facts = manifest.facts
         if facts["mode"] == "Evaluate":

@@ -13,7 +13,7 @@ from prism_core.steps import may_read
 from prism_core.store import Store
 
 # What is made from a pool's patients, and so is never the same in two pools. Config files may be.
-PRIVATE = (".safetensors", ".parquet", ".tar")
+PRIVATE = (".safetensors", ".parquet", ".zip")
 STEP_FOLDER = re.compile(rf"{zones.POOLS}[^/]+/[^/]+/\d+/[a-z]+/[0-9a-f]{{16}}/")
 
 

@@ -1,6 +1,7 @@
 """Billing codes as a Condition names them, and what each one matches."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 # A code as it stands in the table. The claims reader holds codes to the same form.
 CODE = r"[A-Z][A-Z0-9]*-[A-Z0-9][A-Z0-9.\-]*"
@@ -29,7 +30,20 @@ def parts(test: str) -> list[str]:
     return test.split(TOGETHER)
 
 
-def covers(pattern: str, code: str) -> bool:
-    """ICD codes and ATC classes cover their descendants. Any other code covers only itself."""
-    has_descendants = pattern.startswith(("ICD-", "ICD9-", "ATC-")) and pattern.count("-") == 1
-    return code.startswith(pattern) if has_descendants else code == pattern
+def patterns_for(codes: Iterable[str]) -> set[str]:
+    """Everything that a Condition could write to match one of these codes.
+
+    ICD codes and ATC classes match their descendants. Any other code, a drug product too, matches only itself.
+    """
+    patterns = set()
+    for code in codes:
+        patterns.add(code)
+        system, value, *_ = code.split("-")
+        if system in ("ICD", "ICD9", "ATC"):
+            patterns.update(f"{system}-{value[:length]}" for length in range(1, len(value) + 1))
+    return patterns
+
+
+def listed(codes: Sequence[str], most: int = 8) -> str:
+    """For a message. A Condition may name thousands of NDCs."""
+    return ", ".join(codes[:most]) + (f" and {len(codes) - most:,} more" if len(codes) > most else "")

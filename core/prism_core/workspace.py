@@ -1,12 +1,11 @@
 """A step at work: verified inputs come into a scratch folder, and outputs leave it with a manifest."""
 
-import shutil
-import tarfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from prism_core.errors import Breach
 from prism_core.manifests import Manifest, file_digest, write_manifest
@@ -24,7 +23,7 @@ class Workspace:
         self.step, self.params, self.scratch, self.progress = step, step.params, scratch, progress
         self._store = ScopedStore(store, step)
         self._started = time.monotonic()
-        self._checkpoint = f"{step.folder}{CHECKPOINT}state.tar"
+        self._checkpoint = f"{step.folder}{CHECKPOINT}state.zip"
 
     def fetch(self, role: str) -> Path:
         """A folder that holds the files of one input and nothing else, each checked against its digest."""
@@ -49,26 +48,25 @@ class Workspace:
         return folder / name
 
     def save_checkpoint(self, folder: Path) -> None:
-        archive = self.scratch / "checkpoint.tar"
-        with tarfile.open(archive, "w", pax_headers={"step": self.step.folder}) as tar:
-            tar.add(folder, arcname=".")
+        """One file, so that it is replaced atomically. A zip checks its own content as it is read."""
+        archive = self.scratch / "checkpoint.zip"
+        with ZipFile(archive, "w") as zipped:
+            zipped.comment = self.step.folder.encode()
+            for path in folder.iterdir():
+                zipped.write(path, path.name)
         self._store.upload(self._checkpoint, archive)
 
     def restore_checkpoint(self) -> Path | None:
-        archive, folder = self.scratch / "checkpoint.tar", self.scratch / "restored"
+        archive, folder = self.scratch / "checkpoint.zip", self.scratch / "restored"
         try:
             self._store.download(self._checkpoint, archive)
-            with tarfile.open(archive) as tar:
-                if tar.pax_headers.get("step") != self.step.folder:
+            with ZipFile(archive) as zipped:
+                if zipped.comment != self.step.folder.encode():
                     raise Breach(f"{self._checkpoint} is refused: it was copied from another step; delete it")
-                for member in tar:
-                    if source := tar.extractfile(member):
-                        folder.mkdir(exist_ok=True)
-                        with (folder / Path(member.name).name).open("wb") as target:
-                            shutil.copyfileobj(source, target)
+                zipped.extractall(folder)
         except FileNotFoundError:
             return None
-        except tarfile.TarError:
+        except BadZipFile:
             raise Breach(f"{self._checkpoint} is damaged; delete it to start that step again") from None
         return folder
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prism_core.codes import covers
+from prism_core.codes import patterns_for
 from prism_core.errors import InputError
 from prism_core.resources.loading import load
 from prism_core.resources.reference import reference
@@ -81,7 +81,7 @@ def test_a_path_is_relative_to_its_manifest(tmp_path):
     ],
 )
 def test_only_icd_codes_and_atc_classes_have_descendants(pattern, code, expected):
-    assert covers(pattern, code) is expected
+    assert (pattern in patterns_for([code])) is expected
 
 
 @given(st.integers(1, 100), st.integers(2, 999))

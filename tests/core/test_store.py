@@ -102,6 +102,9 @@ def test_a_checkpoint_returns_only_to_its_own_step(store, tmp_path):
     store.write(key.replace(own.step.folder, other.step.folder), store.read(key))
     with pytest.raises(Breach, match="copied from another step"):
         other.restore_checkpoint()
+    store.write(key, store.read(key).replace(b"state", b"stale"))
+    with pytest.raises(Breach, match="is damaged"):
+        own.restore_checkpoint()
 
 
 def test_a_newer_format_is_refused_with_advice(store):

@@ -1,6 +1,6 @@
 """Condition: three code sets, and how each pool's adapter for them is trained and gated."""
 
-from itertools import combinations, product
+from itertools import permutations
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -95,11 +95,13 @@ class ConditionSpec(Definition):
 
     @model_validator(mode="after")
     def _sets_are_disjoint(self) -> Self:
-        sets = {"test": self.test_codes, "early": self.early, "late": self.late}
-        for (one, these), (other, those) in combinations(sets.items(), 2):
-            for this, that in product(these, those):
-                if codes.covers(this, that) or codes.covers(that, this):
-                    raise ValueError(f"{this} in {one} overlaps {that} in {other}; a code may be in one set only")
+        sets = {"test": set(self.test_codes), "early": set(self.early), "late": set(self.late)}
+        for (one, these), (other, those) in permutations(sets.items(), 2):
+            for this in sorted(these):
+                if overlap := those & codes.patterns_for([this]):
+                    raise ValueError(
+                        f"{this} in {one} overlaps {min(overlap)} in {other}; a code may be in one set only"
+                    )
         return self
 
     @model_validator(mode="after")

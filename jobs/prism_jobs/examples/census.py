@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from prism_core.codes import listed
 from prism_core.resources.condition import Definition
 from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.database import Database
@@ -45,7 +46,7 @@ def run(work: Workspace) -> Facts:
     for name, codes in (("early", definition.early), ("late", definition.late)):
         if not refusal and codes and set(codes) <= set(absent):
             refusal = (
-                f"no code of spec.{name} ({', '.join(codes[:5])}) is in the claims, so people who had that "
+                f"no code of spec.{name} ({listed(codes)}) is in the claims, so people who had that "
                 "treatment would be taken for untreated; correct the codes" + " or remove them" * (name == "late")
             )
     shortfall = too_few(usable, params["pools"], params["minCases"], params["minControls"])

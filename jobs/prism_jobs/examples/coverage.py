@@ -1,6 +1,6 @@
 """Whether a Condition's codes can be seen in a set of claims at all."""
 
-from prism_core.codes import covers
+from prism_core.codes import patterns_for
 from prism_core.resources.condition import Definition
 from prism_jobs.claims.database import Database, first
 
@@ -11,8 +11,7 @@ def absent_codes(db: Database, definition: Definition) -> list[str]:
     present = db.execute("""
         SELECT DISTINCT unnest([code, place_of_service, taxonomy] || coalesce(string_split(diagnoses, ';'), []))
         FROM (SELECT DISTINCT code, place_of_service, taxonomy, diagnoses FROM events)""").fetchall()
-    codes = [code for (code,) in present if code]
-    return [pattern for pattern in definition.named_codes if not any(covers(pattern, code) for code in codes)]
+    return sorted(set(definition.named_codes) - patterns_for(code for (code,) in present if code))
 
 
 def unmapped_drugs(db: Database, definition: Definition, tolerated: float) -> str | None:

@@ -1,12 +1,14 @@
 """Which of a Condition's code sets a row is in."""
 
-from collections.abc import Collection, Iterable
-from functools import cache
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
-from prism_core.codes import covers, parts
+from prism_core.codes import parts, patterns_for
 from prism_core.resources.condition import Definition
 from prism_jobs.claims.table import Event, codes_in, event_text
+
+CACHED_EVENTS = 1 << 18
 
 
 class Marks(NamedTuple):
@@ -16,24 +18,21 @@ class Marks(NamedTuple):
     excluded: bool
 
 
-def matched(patterns: Iterable[str], codes: Collection[str]) -> frozenset[str]:
-    return frozenset(pattern for pattern in patterns if any(covers(pattern, code) for code in codes))
-
-
-def holds_test(tests: Iterable[str], codes: Collection[str]) -> bool:
+def holds_test(tests: Iterable[str], codes: Iterable[str]) -> bool:
     """Whether `codes` hold every part of at least one of the tests."""
-    return any(len(matched(needed, codes)) == len(needed) for needed in map(parts, tests))
+    present = patterns_for(codes)
+    return any(present.issuperset(parts(test)) for test in tests)
 
 
 class Marker:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self._sets = definition.test_codes, definition.early, definition.late, definition.excluded_codes
-        self._patterns = cache(lambda code: [matched(patterns, [code]) for patterns in self._sets])
-        self.of = cache(self._marks)
+        sets = definition.test_codes, definition.early, definition.late, definition.excluded_codes
+        self._sets = [frozenset(codes) for codes in sets]
+        self.of = lru_cache(CACHED_EVENTS)(self._marks)
 
     def _marks(self, event: Event) -> Marks | None:
         """None for the great majority of rows, which are in no set."""
-        found = [self._patterns(code) for code in codes_in(event_text(event))]
-        test, early, late, excluded = (frozenset().union(*(sets[i] for sets in found)) for i in range(4))
-        return Marks(test, bool(early), bool(late), bool(excluded)) if test or early or late or excluded else None
+        present = patterns_for(codes_in(event_text(event)))
+        test, early, late, excluded = found = [codes & present for codes in self._sets]
+        return Marks(test, bool(early), bool(late), bool(excluded)) if any(found) else None

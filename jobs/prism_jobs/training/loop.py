@@ -53,7 +53,7 @@ class _Checkpoints(TrainerCallback):
         self._work.save_checkpoint(folder)
         shutil.rmtree(folder)
         now = time.monotonic()
-        self._due = now + max(self._interval, 10 * (now - self._due) if self._interval else 0)
+        self._due = now + max(self._interval, 10 * (now - self._due))
 
 
 def seed_of(*parts: object) -> int:
