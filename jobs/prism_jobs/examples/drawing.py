@@ -18,7 +18,7 @@ CONTROL_CANDIDATES = 12
 # history, which is where an adapter first finds it.
 CROP_SHARE, CROPPED_ROWS = 0.7, (15, 40)
 # Most continuations lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
-WHOLE_SHARE = 0.3
+WHOLE_SHARE = 0.08
 SWAP_SHARE = 0.15  # of a history's events, replaced by controls' so that no patient can be learned by heart
 
 

@@ -12,7 +12,7 @@ from prism_jobs.model.encoding import Encoder
 
 IGNORED = -100
 WHOLE_ROW_SHARE = {"primary": 0.25, "adapter": 0.05}
-CONTROL_ROWS = 24
+CONTROL_ROWS = 16
 
 
 def _targets_of(row: Row, encoder: Encoder, whole_share: float, rng: random.Random, spell: bool = False) -> list[int]:
