@@ -1,6 +1,7 @@
 """What an engine must do. The models are the real ones of a finished run."""
 
 import shutil
+from collections import defaultdict
 
 import pytest
 import torch
@@ -73,16 +74,25 @@ def edit_weights(path, change):
     save_file({name: change(name, weights) for name, weights in load_file(path).items()}, path, {"format": "pt"})
 
 
-def test_batched_decoding_writes_what_the_plain_model_would(folders, histories):
+def test_batched_decoding_writes_what_the_plain_model_would(folders, histories, monkeypatch):
+    steps, add = defaultdict(list), Continuation.add
+
+    def recorded(continuation, token, has_newline):
+        """The model's choice, and the token fed back. They differ where a row that runs on is closed."""
+        steps[continuation].append((token, fed := add(continuation, token, has_newline)))
+        return fed
+
+    monkeypatch.setattr(Continuation, "add", recorded)
     engine = BuiltinEngine(*folders, PVE["test"], 10)
     plain = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(folders[0]), folders[1])
     prompts = [engine.prompt(rows) for rows in histories]
     continuations = engine.continuations(prompts)
     assert {continuation.fired for continuation in continuations} == {True, False}
     for prompt, continuation in zip(prompts, continuations, strict=True):
-        tokens = engine.encoder.text("".join(continuation.rows))
-        logits = plain(input_ids=torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
-        assert (logits.max(1).values - logits[range(len(tokens)), tokens] < 1e-3).all()
+        chosen, fed = map(list, zip(*steps[continuation], strict=True))
+        logits = plain(input_ids=torch.tensor([prompt + fed])).logits[0, len(prompt) - 1 : -1]
+        assert (logits.max(1).values - logits[range(len(chosen)), chosen] < 1e-3).all()
+        assert engine.encoder.decode(fed) == "".join(continuation.rows)
         assert continuation.fired or len(continuation.rows) == 10
     assert engine.fires(prompts[::-1]) == [continuation.fired for continuation in continuations[::-1]]
 
