@@ -76,10 +76,15 @@ spec:
                   synthetic:
                     properties:
                       world:
-                        description: Which invented condition the patients may carry.
+                        description: Which invented condition the patients may carry. All but `tsd` have the codes of `pve`.
                         enum:
                         - pve
                         - tsd
+                        - look-alikes
+                        - order-tempo
+                        - rare
+                        - no-signal
+                        - bad-pool
                         type: string
                         default: pve
                       patientsPerPool:

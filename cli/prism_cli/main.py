@@ -34,6 +34,11 @@ Context = Annotated[str | None, typer.Option(help="The kubeconfig's context. Def
 class World(StrEnum):
     PVE = "pve"
     TSD = "tsd"
+    LOOK_ALIKES = "look-alikes"
+    ORDER_TEMPO = "order-tempo"
+    RARE = "rare"
+    NO_SIGNAL = "no-signal"
+    BAD_POOL = "bad-pool"
 
 
 @contextmanager
@@ -148,11 +153,11 @@ def synth(
     out: Annotated[Path, typer.Option(help="A new folder to write.", metavar="DIR")] = Path("claims"),
     patients: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many, without --background.")] = 5000,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other people.")] = 0,
-    world: Annotated[World, typer.Option(help="The invented condition.")] = World.PVE,
+    world: Annotated[World, typer.Option(help="The invented condition, or a harder world with PVE.")] = World.PVE,
     background: Annotated[str | None, typer.Option(help="Plant it in these claims.", metavar="PATH")] = None,
 ) -> None:
     """Write synthetic claims in the native layout, with the truth about them."""
-    from prism_jobs.synth.world import plant_world, write_world
+    from prism_jobs.synth.writing import plant_world, write_world
 
     if out.is_file() or any(out.glob("*.csv*")) or any(out.glob("*.parquet")):
         raise InputError(f"{out} already holds data, which would be overwritten or mixed in; choose another --out")

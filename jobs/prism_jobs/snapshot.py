@@ -8,7 +8,7 @@ from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.database import connect
 from prism_jobs.claims.intake import read_claims, save_snapshot
 from prism_jobs.claims.layouts import native
-from prism_jobs.synth.world import write_world
+from prism_jobs.synth.writing import write_world
 
 
 def locate(source: str | None, described: dict[str, Any], scratch: Path) -> str:

@@ -85,10 +85,15 @@ spec:
                   synthetic:
                     properties:
                       world:
-                        description: Which invented condition the patients may carry.
+                        description: Which invented condition the patients may carry. All but `tsd` have the codes of `pve`.
                         enum:
                         - pve
                         - tsd
+                        - look-alikes
+                        - order-tempo
+                        - rare
+                        - no-signal
+                        - bad-pool
                         type: string
                         default: pve
                       patientsPerPool:
@@ -378,10 +383,15 @@ spec:
                   synthetic:
                     properties:
                       world:
-                        description: Which invented condition the patients may carry.
+                        description: Which invented condition the patients may carry. All but `tsd` have the codes of `pve`.
                         enum:
                         - pve
                         - tsd
+                        - look-alikes
+                        - order-tempo
+                        - rare
+                        - no-signal
+                        - bad-pool
                         type: string
                       patientsPerPool:
                         description: How many patients to generate for each of the Ensemble's pools.

@@ -1,40 +1,37 @@
 """The course of an invented condition, laid over one patient's record."""
 
 import random
-from bisect import bisect_left
 from datetime import date, timedelta
-from typing import Literal, NamedTuple
 
 from prism_jobs.synth import services as s
 from prism_jobs.synth.diseases import Disease
-from prism_jobs.synth.services import Episode, Service
-
-Arc = Literal["GOOD", "BAD", "NOPE", "CARRIER"]
-LEAD_UP = ("SIGNAL", "IMPACT")
+from prism_jobs.synth.lead_ups import Course, Planted, on
+from prism_jobs.synth.worlds import Arc, World
 
 MIN_ROWS, MIN_DAYS = 12, 600  # a thinner record has no room for an arc
-MISSED_FOR_ROWS = 45  # how long a BAD patient's condition goes unrecognised, where the record allows
-
-
-class Planted(NamedTuple):
-    day: date
-    service: Service
-    mark: str
+MISSED_SHARE = 0.3  # of the lead-ups that end a record
 
 
 def has_room(days: list[date]) -> bool:
     return len(days) >= MIN_ROWS and (days[-1] - days[0]).days >= MIN_DAYS
 
 
-def plant(arc: Arc, disease: Disease, days: list[date], rng: random.Random) -> list[Planted]:
+def plant(arc: Arc, world: World, days: list[date], rng: random.Random) -> list[Planted]:
     """The lines to add to a record whose rows fall on `days`, which are sorted."""
-    first, last = days[0], days[-1]
+    disease, first, last = world.disease, days[0], days[-1]
+
+    def suspected(end: date, missed_share: float) -> list[Planted]:
+        return world.suspected(Course(disease, days, end, rng.random() < missed_share, rng)) if world.suspected else []
+
     if arc == "CARRIER":
-        return _lead_up(disease, days, last, rng, missed=rng.random() < 0.3)
+        return world.carrier(Course(disease, days, last, rng.random() < MISSED_SHARE, rng))
+    if arc == "LOOKALIKE":
+        return suspected(last, MISSED_SHARE)
     if arc == "NOPE":
-        return _test(disease, _between(first + (last - first) * 0.38, last - timedelta(370), rng))
+        tested = _between(first + (last - first) * 0.38, last - timedelta(370), rng)
+        return suspected(tested, 0.5) + _test(disease, tested)
     tested = _between(first + (last - first) * (0.45 if arc == "GOOD" else 0.65), last - timedelta(70), rng)
-    lines = _lead_up(disease, days, tested, rng, missed=arc == "BAD") + _test(disease, tested)
+    lines = world.carrier(Course(disease, days, tested, arc == "BAD", rng)) + _test(disease, tested)
     if arc == "GOOD":
         service, mark, interval, count = disease.early, "EARLY", 90, 20
     else:
@@ -48,26 +45,7 @@ def _between(start: date, end: date, rng: random.Random) -> date:
     return start + (end - start) * rng.random()
 
 
-def _on(day: date, episode: Episode, mark: str) -> list[Planted]:
-    return [Planted(day, service, mark) for service in episode]
-
-
 def _test(disease: Disease, day: date) -> list[Planted]:
     companions = (s.VISIT.because(disease.suspicion), s.BLOOD_DRAW.because(disease.suspicion))
     test = tuple(service.because(disease.suspicion) for service in disease.test)
-    return _on(day, companions, "COMPANION") + _on(day, test, "TEST")
-
-
-def _lead_up(disease: Disease, days: list[date], end: date, rng: random.Random, missed: bool) -> list[Planted]:
-    """Episodes going back from `end`. A missed condition has gone on for longer, and lately done damage."""
-    lines: list[Planted] = []
-    day, episodes = end - timedelta(rng.randint(3, 25)), rng.randint(5, 8)
-    for count in range(1000):
-        rows_since = len(lines) + bisect_left(days, end) - bisect_left(days, day)
-        enough = count >= episodes * (1 + missed) and (not missed or rows_since >= MISSED_FOR_ROWS)
-        if enough or day < days[0]:
-            break
-        damage = missed and count < episodes and rng.random() < 0.5
-        lines += _on(day, rng.choice(disease.impact if damage else disease.signal), LEAD_UP[damage])
-        day -= timedelta(rng.randint(12, 55))
-    return lines
+    return on(day, companions, "COMPANION") + on(day, test, "TEST")

@@ -63,5 +63,3 @@ TAVELIN_STORAGE_DISORDER = Disease(
     early=drug("A16AZ07-448120", "tavelustat 50 MG Oral Capsule"),
     late=Service("HCPCS-J3899", "Tavelinase infusion", "22", s.NEUROLOGY),
 )
-
-DISEASES = {"pve": PRIMARY_VELADRIN_EXCESS, "tsd": TAVELIN_STORAGE_DISORDER}

@@ -12,7 +12,7 @@ from prism_jobs.claims.partition import pooled_snapshot
 from prism_jobs.claims.timelines import select_timelines
 from prism_jobs.examples.extraction import CASES, day_start, extract
 from prism_jobs.examples.marking import Marker
-from prism_jobs.synth.arcs import LEAD_UP
+from prism_jobs.synth.lead_ups import LEAD_UP
 from prism_jobs.voting.tickets import STEERED, UNSTEERED, Question, issue
 
 _WITHOUT_LEAD_UP = f"""pool = ? AND patient_id IN (SELECT patient_id FROM marks) AND NOT EXISTS (

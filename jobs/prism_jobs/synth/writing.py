@@ -12,11 +12,11 @@ import pyarrow as pa
 from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.intake import read_claims
 from prism_jobs.synth import background
-from prism_jobs.synth.arcs import Arc, has_room, plant
-from prism_jobs.synth.diseases import DISEASES, Disease
+from prism_jobs.synth.arcs import has_room, plant
+from prism_jobs.synth.diseases import Disease
 from prism_jobs.synth.services import PROVIDERS, Service
+from prism_jobs.synth.worlds import SHARES, WORLDS, Arc, World
 
-SHARES: dict[Arc, float] = {"GOOD": 0.08, "BAD": 0.08, "NOPE": 0.16, "CARRIER": 0.03}
 # Sample files hold a few hundred people, so that a pool needs a larger share of them to learn from.
 PLANTED_SHARES: dict[Arc, float] = {"GOOD": 0.2, "BAD": 0.2, "NOPE": 0.32, "CARRIER": 0.08}
 PATIENTS_AT_ONCE = 5000
@@ -48,12 +48,11 @@ def write_world(folder: Path, world: str, patients: int, seed: int, scratch: Pat
                       death_date DATE, region VARCHAR, route_to VARCHAR)""")
         for start in range(0, patients, PATIENTS_AT_ONCE):
             numbers = range(start, min(start + PATIENTS_AT_ONCE, patients))
-            _add_people(db, DISEASES[world], (f"M{seed}-{number:07d}" for number in numbers))
-        return _export(db, folder, DISEASES[world], f"SELECT {_COLUMNS} FROM added_claims")
+            _add_people(db, WORLDS[world], (f"M{seed}-{number:07d}" for number in numbers))
+        return _export(db, folder, WORLDS[world].disease, f"SELECT {_COLUMNS} FROM added_claims")
 
 
 def plant_world(folder: Path, world: str, location: str, seed: int, scratch: Path) -> Counter[str]:
-    disease = DISEASES[world]
     with connect(scratch) as db:
         last_date = date.fromisoformat(read_claims(db, location, scratch)["lastDate"])
         db.execute(_SCHEMA)
@@ -68,11 +67,12 @@ def plant_world(folder: Path, world: str, location: str, seed: int, scratch: Pat
         lines, truth = [], []
         for patient, born, sex, days, died in records:
             rng = random.Random(f"{world} {seed} {patient}")
-            arc = _draw_arc(PLANTED_SHARES, days, not died and (last_date - days[-1]).days < 365, rng)
+            own = WORLDS[world].of(patient)
+            arc = _draw_arc(_planted_shares(own), days, not died and (last_date - days[-1]).days < 365, rng)
             if arc:
                 truth.append((patient, arc))
                 who = background.person(rng)
-                for day, service, mark in plant(arc, disease, days, rng):
+                for day, service, mark in plant(arc, own, days, rng):
                     service = background.localised(service, who, rng)
                     # A column that the source lacks would give the planted rows away.
                     service = service._replace(
@@ -83,25 +83,29 @@ def plant_world(folder: Path, world: str, location: str, seed: int, scratch: Pat
         _insert(db, "added", lines)
         _insert(db, "truth", truth)
         claims = f"SELECT {_COLUMNS}, provenance FROM ({_AS_NATIVE} UNION ALL BY NAME FROM added_claims)"
-        return _export(db, folder, disease, claims)
+        return _export(db, folder, WORLDS[world].disease, claims)
+
+
+def _planted_shares(world: World) -> dict[Arc, float]:
+    return {arc: PLANTED_SHARES[arc] if share == SHARES.get(arc) else share for arc, share in world.shares.items()}
 
 
 def _draw_arc(shares: dict[Arc, float], days: list[date], present: bool, rng: random.Random) -> Arc | None:
     arcs: list[Arc | None] = [*shares, None]
     [arc] = rng.choices(arcs, [*shares.values(), 1 - sum(shares.values())])
-    return arc if has_room(days) and (present or arc != "CARRIER") else None
+    return arc if has_room(days) and (present or arc not in ("CARRIER", "LOOKALIKE")) else None
 
 
-def _add_people(db: Database, disease: Disease, patients: Iterable[str]) -> None:
+def _add_people(db: Database, world: World, patients: Iterable[str]) -> None:
     lines, members, truth = [], [], []
     for patient in patients:
-        rng = random.Random(patient)
+        rng, own = random.Random(patient), world.of(patient)
         who = background.person(rng)
         record: list[tuple[date, Service, str | None]] = [(*line, None) for line in background.history(who, rng)]
         days = sorted(day for day, _, _ in record)
-        if arc := _draw_arc(SHARES, days, who.last_day == background.LAST_DAY, rng):
+        if arc := _draw_arc(own.shares, days, who.last_day == background.LAST_DAY, rng):
             truth.append((patient, arc))
-            planted = plant(arc, disease, days, rng)
+            planted = plant(arc, own, days, rng)
             record += [(day, background.localised(service, who, rng), mark) for day, service, mark in planted]
         lines += [(patient, who.birth_year, who.sex, day, *service, mark) for day, service, mark in record]
         death, clinic = who.last_day if who.died else None, f"{who.region.name}-clinic-{rng.randint(1, 6)}"
