@@ -15,11 +15,7 @@ class Continuation:
         self._codes: set[str] = set()
         self.tokens: list[int] = []
         self.rows: list[str] = []
-        self.fired = False
-
-    @property
-    def done(self) -> bool:
-        return self.fired or len(self.rows) == self._budget
+        self.fired = self.done = False
 
     def add(self, token: int, has_newline: bool) -> int:
         """Take the model's next token, and return the one to feed back to it.
@@ -49,5 +45,7 @@ class Continuation:
     def _end_row(self, written: str, closing: str = "") -> None:
         self.rows.append(written + closing)
         self._row = []
-        self._codes.update(codes_in(written))
-        self.fired = holds_test(self._tests, self._codes)
+        if not self._codes.issuperset(codes := codes_in(written)):
+            self._codes.update(codes)
+            self.fired = holds_test(self._tests, self._codes)
+        self.done = self.fired or len(self.rows) == self._budget

@@ -26,7 +26,7 @@ class Engine(ABC):
     def __init__(self, primary: Path, tests: list[str], budget_rows: int) -> None:
         self.encoder, self._tests, self._budget = Encoder.load(primary), tests, budget_rows
         self._room = budget_rows * self.encoder.row_limit
-        config = json.loads((primary / CONFIG).read_text())
+        self.config = config = json.loads((primary / CONFIG).read_text())
         tokens = [[token] for token in range(config["vocab_size"])]
         texts = self.encoder.tokenizer.decode_batch(tokens, skip_special_tokens=True)
         self._has_newline = ["\n" in text for text in texts]

@@ -1,0 +1,123 @@
+"""A Llama in as few operations as it takes. transformers is not imported, which alone saves seconds."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, pad, scaled_dot_product_attention, silu
+
+from prism_jobs.voting.decoding.decoder import padded_length, prefill_groups, shrunk
+from prism_jobs.voting.decoding.products import batched
+from prism_jobs.voting.decoding.weights import Layer, Shape, load_weights
+from prism_jobs.voting.engine import Prompt
+
+SPARE_SLOTS = 32  # the cache grows by this many at a time: products are fastest on one that has no gaps
+QUERY_BLOCK = 64
+TABLE_NUMBERS = 1 << 21  # the first layer's projections are looked up if those of all tokens take no more
+
+
+class LlamaDecoder:
+    def __init__(
+        self, config: dict[str, Any], primary: Path, adapter: Path | None, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self._shape = shape = Shape.of(config)
+        self.cached_per_token = 2 * shape.layers * shape.key_heads * shape.head_size
+        self._device, self._dtype = device, dtype
+        self._embeddings, self._layers, self._head = load_weights(primary, adapter, shape, device, dtype)
+        self._epsilon = torch.tensor((shape.width * config["rms_norm_eps"]) ** 0.5, device=device)
+        pairs = torch.arange(0, shape.head_size, 2, device=device) / shape.head_size
+        self._frequencies = 1 / config["rope_parameters"]["rope_theta"] ** pairs
+        self._table = None
+        if len(self._embeddings) * (shape.heads + 2 * shape.key_heads) * shape.head_size <= TABLE_NUMBERS:
+            self._table = self._layers[0].qkv(self._normed(self._embeddings))
+
+    def start(self, prompts: list[Prompt], room: int) -> None:
+        _, _, _, key_heads, head_size = self._shape
+        size, longest, device = len(prompts), len(prompts[0]) - 1, self._device
+        angles = torch.arange(padded_length(prompts[0]) + room, device=device)[:, None, None] * self._frequencies
+        self._turns = torch.polar(torch.ones_like(angles), angles)
+        self._positions = torch.tensor([len(prompt) - 1 for prompt in prompts], device=device)
+        self._slot, slots = longest, padded_length(prompts[0]) + SPARE_SLOTS
+        self._mask = torch.zeros(size, key_heads, 1, slots, device=device, dtype=self._dtype)
+        self._mask.masked_fill_(torch.arange(slots, device=device) >= self._positions.view(-1, 1, 1, 1), -torch.inf)
+        self._keys = [self._mask.new_zeros(size, key_heads, head_size, slots) for _ in self._layers]
+        self._values = [self._mask.new_zeros(size, key_heads, slots, head_size) for _ in self._layers]
+        for rows, tokens in prefill_groups(prompts, device):
+            self._prefill(rows, tokens)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        if self._slot == self._mask.shape[3]:
+            self._widen()
+        size, slot, head_size = len(tokens), self._slot, self._shape.head_size
+        self._mask[..., slot] = 0
+        mask, turns = self._mask.flatten(0, 1), self._turns.index_select(0, self._positions)
+        state = embedding(tokens, self._embeddings)
+        for layer, keys, values in zip(self._layers, self._keys, self._values, strict=True):
+            query, keys[..., slot], values[:, :, slot] = self._project(layer, tokens, state, turns)
+            scores = batched(query.reshape(len(mask), -1, head_size), keys.flatten(0, 1)).add_(mask)
+            self._absorb(layer, state, batched(scores.softmax(2), values.flatten(0, 1)).view(size, -1))
+        self._positions += 1
+        self._slot += 1
+        return self._head(self._normed(state))
+
+    def keep(self, size: int, holes: Tensor, fillers: Tensor) -> None:
+        self._positions = shrunk(self._positions, size, holes, fillers)
+        self._mask = shrunk(self._mask, size, holes, fillers)
+        for cache in (self._keys, self._values):
+            cache[:] = [shrunk(layer, size, holes, fillers) for layer in cache]
+
+    def _prefill(self, rows: slice, tokens: Tensor) -> None:
+        length, state = tokens.shape[1], embedding(tokens, self._embeddings)
+        for layer, keys, values in zip(self._layers, self._keys, self._values, strict=True):
+            projected = self._project(layer, tokens, state, self._turns[:length])
+            query, key, value = (part.transpose(1, 2) for part in projected)
+            keys[rows, :, :, :length], values[rows, :, :length] = key.mT, value
+            if layer is not self._layers[-1]:  # nothing reads what the last makes of a prompt
+                self._absorb(layer, state, _attend_causally(query, key, value))
+
+    def _widen(self) -> None:
+        self._mask = pad(self._mask, (0, SPARE_SLOTS), value=-torch.inf)
+        for index in range(len(self._layers)):
+            self._keys[index] = pad(self._keys[index], (0, SPARE_SLOTS))
+            self._values[index] = pad(self._values[index], (0, 0, 0, SPARE_SLOTS))
+
+    def _normed(self, state: Tensor) -> Tensor:
+        length: Tensor = torch.linalg.vector_norm(state, dim=-1, keepdim=True)
+        return (state / length.hypot_(self._epsilon)).to(self._dtype)
+
+    def _project(self, layer: Layer, tokens: Tensor, state: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values, by head."""
+        _, _, heads, key_heads, _ = self._shape
+        if layer is self._layers[0] and self._table is not None:
+            parts = embedding(tokens, self._table)
+        else:
+            parts = layer.qkv(self._normed(state))
+        parts = parts.float().view(*tokens.shape, heads + 2 * key_heads, -1)
+        parts.view(torch.complex64).narrow(-2, 0, heads + key_heads).mul_(turns)
+        return parts.to(self._dtype).split_with_sizes((heads, key_heads, key_heads), -2)
+
+    def _absorb(self, layer: Layer, state: Tensor, attended: Tensor) -> None:
+        state += layer.out(attended)
+        gate, up = layer.gate_up(self._normed(state)).chunk(2, -1)
+        state += layer.down(silu(gate).mul_(up))
+
+
+def _attend_causally(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if not query.is_cpu:
+        attended = scaled_dot_product_attention(query, key, value, is_causal=True, scale=1, enable_gqa=True)
+        return attended.transpose(1, 2).flatten(2)
+    # torch's fused kernel computes much of the masked half on a CPU, and gains nothing from bfloat16.
+    size, heads, length, head_size = query.shape
+    key_heads = key.shape[1]
+    query = query.unflatten(1, (key_heads, -1))
+    key, value = key.flatten(0, 1).contiguous(), value.flatten(0, 1).contiguous()
+    attended = query.new_empty(size, length, key_heads, heads // key_heads, head_size)
+    future = query.new_full((QUERY_BLOCK, QUERY_BLOCK), -torch.inf).triu_(1)
+    for start in range(0, length, QUERY_BLOCK):
+        count = (end := min(start + QUERY_BLOCK, length)) - start
+        block = query[:, :, :, start:end]
+        scores = torch.bmm(block.reshape(len(key), -1, head_size), key[:, :end].mT)
+        scores.view(-1, count, end)[:, :, start:].add_(future[:count, :count])
+        attended[:, start:end] = torch.bmm(scores.softmax(2), value[:, :end]).view(block.shape).permute(0, 3, 1, 2, 4)
+    return attended.flatten(2)
