@@ -266,6 +266,13 @@ spec:
                 minimum: 0.01
                 type: number
                 default: 0.2
+              reserveShare:
+                description: The share of all patients that is kept out of every pool, so that an evaluation can certify a
+                  consensus bar.
+                maximum: 0.5
+                minimum: 0
+                type: number
+                default: 0
               scheduling:
                 properties:
                   data:

@@ -7,6 +7,7 @@ spec:
   claims:
     synthetic: {world: pve, patientsPerPool: 1000}
   model: {base: tiny}
+  reserveShare: 0.1 # patients outside every pool, on whom a consensus bar can be certified
 ---
 apiVersion: prism.health/v1alpha1
 kind: Condition

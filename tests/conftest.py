@@ -68,7 +68,7 @@ def scene(installation):
 
 @pytest.fixture(scope="session")
 def untrained(tmp_path_factory):
-    """Claims of 1,800 people with both invented conditions, other members to screen, and a manifest."""
+    """Claims of 2,000 people with both invented conditions, other members to screen, and a manifest."""
     return Project.create(tmp_path_factory.mktemp("untrained"))
 
 

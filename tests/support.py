@@ -105,13 +105,13 @@ class Project:
 
     @classmethod
     def create(cls, folder):
-        prism("synth", "--out", folder / "pve", "--patients", 1800, "--seed", 7)
+        prism("synth", "--out", folder / "pve", "--patients", 2000, "--seed", 7)
         prism("synth", "--out", folder / "members", "--patients", 300, "--seed", 8)
         prism("synth", "--out", folder / "claims", "--background", folder / "pve", "--world", "tsd")
         shutil.copy(folder / "pve/marks.csv", folder / "claims")
         write_manifest(
             folder / "prism.yaml",
-            resource("Ensemble", "main", pools=3, claims={"uri": "./claims"}),
+            resource("Ensemble", "main", pools=3, reserveShare=0.1, claims={"uri": "./claims"}),
             resource("Condition", "pve", ensemble="main", **PVE),
             resource(
                 "ScreeningRun", "evaluation", condition="pve", mode="Evaluate", untestedSample=60, ablationSample=30

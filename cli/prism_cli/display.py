@@ -22,7 +22,8 @@ STAGES: dict[str, tuple[Kind, ...]] = {
     "Training primaries": ("primary",),
     "Training adapters": ("adapter",),
     "Gating": ("gate",),
-    "Voting": ("vote",),
+    "Voting": ("vote", "baseline"),
+    "Explaining": ("shortlist", "search", "redact", "recount"),
     "Writing results": ("tally",),
 }
 
@@ -95,7 +96,8 @@ class Bars(Display):
         self._totals = (self._expected - reused) | (self.done + Counter(step.kind for step in plan.ready.values()))
         for step in plan.finished.values():
             if step.kind == "tally" and step.folder not in self._shares:  # its votes are gone, and not needed
-                self._totals -= Counter({"vote": len(step.params["models"]), "cohort": 1})
+                pools, mode = len(step.params["models"]), step.params["mode"]
+                self._totals -= _steps_of_run(pools, mode)
         self._draw()
 
     def started(self, step: Step) -> None:
@@ -131,8 +133,13 @@ def _expected_steps(resources: Resources) -> Counter[Kind]:
         pools = resources.ensembles[condition.spec.ensemble].spec.pools
         expected.update({"census": 1, "examples": pools, "adapter": pools, "gate": pools})
     for run in resources.runs.values():
-        expected.update({"cohort": 1, "vote": resources.ensemble_of(run).spec.pools, "tally": 1})
+        expected.update(_steps_of_run(resources.ensemble_of(run).spec.pools, run.spec.mode), tally=1)
     return expected
+
+
+def _steps_of_run(pools: int, mode: str) -> Counter[Kind]:
+    """Before its tally. The steps that explain are counted as they come, since a run may suggest nobody."""
+    return Counter[Kind]({"cohort": 1, "vote": pools, "baseline": int(mode == "Evaluate")})
 
 
 @contextmanager

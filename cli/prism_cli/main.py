@@ -22,6 +22,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+DEMO = Path("prism-demo")
+
 Files = Annotated[list[Path], typer.Argument(help="YAML manifests.", metavar="FILE...")]
 Source = Annotated[str, typer.Argument(help="A claims file or folder, or s3://bucket/prefix.")]
 Out = Annotated[Path, typer.Option(help="The folder for models and results.", metavar="DIR")]
@@ -48,7 +50,7 @@ def _scratch() -> Iterator[Path]:
 
 
 @app.command()
-def demo(out: Out = Path("prism-demo")) -> None:
+def demo(out: Out = DEMO) -> None:
     """Train five pools on a synthetic world, evaluate them and screen new members."""
     run([Path(__file__).with_name("condition-pve.yaml")], out)
 
@@ -74,6 +76,25 @@ def run(
     summarise(outcome, display, out, time.monotonic() - started)
     if outcome.failures:
         raise PrismError("\n".join(map(str, outcome.failures)))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # an id may start with a hyphen
+def explain(
+    run: Annotated[str, typer.Argument(help="A ScreeningRun's name, or the folder of its results.")],
+    patient: Annotated[str, typer.Argument(help="A patient_id from its suggestions.csv.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The --out of `prism run` or `prism results`.", metavar="DIR")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(help="Also write it as a page to print.", metavar="FILE")] = None,
+) -> None:
+    """Print a one-page note on one suggestion, for the physician."""
+    from prism_cli.notes import find_note, write_page
+    from prism_jobs.report.note import note_page, note_text
+
+    note = find_note(run, patient, [out] if out else [Path(), DEMO])
+    if html:
+        write_page(html, note_page(note))
+    sys.stdout.buffer.write(note_text(note).encode())
 
 
 @app.command()
@@ -187,6 +208,9 @@ def audit(location: Annotated[str, typer.Argument(help="The --out of a run.", me
             raise Breach("\n  ".join(["the audit failed:", *breaches]))
     pools = {zones.pool_of(key) for key in found.digests} - {None}
     print(f"Audit passed: {len(found.digests):,} files, {len(found.manifests):,} steps, {len(pools)} disjoint pools.")
+    for folder, step in found.manifests.items():
+        if step.kind == "partition" and step.facts.get("reserve"):
+            print(f"The {step.facts['reserve']:,} patients of the reserve are in no pool of {folder}.")
     if any(key.startswith(zones.TRANSIENT) for key in found.digests):
         print("A run has not ended. Its prompts and votes stay until it does.")
 

@@ -9,12 +9,13 @@ from prism_cli.summary import console, show_known
 from prism_core.codes import listed
 from prism_core.errors import InputError, printable
 from prism_core.manifests import Manifest
-from prism_core.planner import TRAIN, Plan, plan
+from prism_core.planner import TRAIN, Plan, plan, split_of
 from prism_core.resources.ensemble import TINY, Ensemble
 from prism_core.resources.loading import Resources
 from prism_core.store.folder import FolderStore
 from prism_jobs.claims.database import first
 from prism_jobs.claims.partition import pooled_snapshot, slice_of
+from prism_jobs.evidence.rates import controls_needed
 from prism_jobs.examples.extraction import KINDS
 from prism_jobs.execute import execute
 from prism_jobs.model.base import DESCRIPTION, fetch_base
@@ -38,6 +39,9 @@ def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> No
         _show_condition(step.owner, census.facts)
     if counted.failures:
         raise InputError("\n".join(map(str, counted.failures)))
+    for name, run in resources.runs.items():
+        if run.spec.mode == "Evaluate" and (done := counted.result_of("census", run.spec.condition)):
+            _show_reserve(name, run.spec.tolerated_false_rate, done.facts["reserve"])
     for step, cohort in run_all("cohort").results("cohort"):
         if "screened" in cohort.facts:
             screen.print(f"\nScreeningRun {step.owner}: {cohort.facts['screened']:,} members to screen", style="bold")
@@ -49,7 +53,8 @@ def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> No
 def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> None:
     screen, spec, facts = console(), ensemble.spec, snapshot.facts
     screen.print(
-        f"Ensemble {ensemble.metadata.name}: {facts['patients']:,} patients in {spec.pools} pools",
+        f"Ensemble {ensemble.metadata.name}: {facts['patients']:,} patients in {spec.pools} pools"
+        + (f" and a reserve of {spec.reserve_share * 100:g}%" if spec.reserve_share else ""),
         style="bold",
     )
     screen.print(f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}")
@@ -59,10 +64,9 @@ def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> Non
     base = None
     if spec.model.base != TINY:
         fetch_base(spec.model.location, spec.model.revision, DESCRIPTION, base := scratch / "base")
-    split = {"pools": spec.pools, "gateShare": spec.gate_share}
-    with pooled_snapshot(scratch / snapshot.folder, split, scratch) as db:
+    with pooled_snapshot(scratch / snapshot.folder, split_of(ensemble), scratch) as db:
         pool, rows = first(
-            db, "SELECT min(pool), count(*) FROM events JOIN patients USING (patient_id) WHERE NOT in_gate"
+            db, "SELECT min(pool), count(pool) FROM events JOIN patients USING (patient_id) WHERE NOT in_gate"
         )
         histories = [timeline.rows for timeline in slice_of(db, pool, TRAIN)]
     if histories:
@@ -79,19 +83,28 @@ def _show_condition(name: str, facts: dict[str, Any]) -> None:
     screen = console()
     screen.print(f"\nCondition {name}", style="bold")
     table = Table(box=None, padding=(0, 0, 0, 2), show_footer=True, footer_style="")
-    columns = ("patients", *KINDS)
+    columns, reserve = ("patients", *KINDS), facts["reserve"]
+    rows = {str(index): pool for index, pool in enumerate(facts["pools"])} | ({"reserve": reserve} if reserve else {})
     table.add_column("pool", "all")
     for column in columns:
-        table.add_column(column, f"{sum(pool[column] for pool in facts['pools']):,}", justify="right")
-    for index, pool in enumerate(facts["pools"]):
-        table.add_row(str(index), *(f"{pool[column]:,}" for column in columns))
+        table.add_column(column, f"{sum(pool[column] for pool in rows.values()):,}", justify="right")
+    for label, pool in rows.items():
+        table.add_row(label, *(f"{pool[column]:,}" for column in columns))
     screen.print(table)
-    _show_counts("people tested", facts["tested"])
-    _show_counts("people never tested", facts["untested"])
+    _show_counts("people tested" + " in the pools" * bool(reserve), facts["tested"])
+    _show_counts("people never tested" + " in the pools" * bool(reserve), facts["untested"])
     if facts["absentCodes"]:
         screen.print(f"  warning: never in the claims: {listed(facts['absentCodes'], most=40)}", style="yellow")
     if facts["shortfall"] and facts["shortfall"] not in facts["refusal"]:  # the refusal ends the plan
         screen.print(f"  {facts['shortfall']}", style="yellow")
+
+
+def _show_reserve(run: str, tolerated: float, reserve: dict[str, int] | None) -> None:
+    console().print(
+        f"\nScreeningRun {run}: certifying a false rate of {tolerated * 100:g}% takes at least "
+        f"{controls_needed(0, tolerated):,} controls (NOPE) in the reserve, "
+        + (f"which has {reserve['NOPE']:,}" if reserve else "and the Ensemble has no reserveShare")
+    )
 
 
 def _show_counts(title: str, counts: dict[str, int]) -> None:

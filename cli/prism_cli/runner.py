@@ -11,7 +11,7 @@ from prism_core.manifests import Manifest, read_manifests
 from prism_core.planner import Plan, plan
 from prism_core.resources.ensemble import TINY
 from prism_core.resources.loading import Resources
-from prism_core.results import forget_run, forget_runs, is_whole, move_aside
+from prism_core.results import after_tally, before_tally, forget_runs, is_whole
 from prism_core.steps import Kind, Step
 from prism_core.store import Store, open_store
 from prism_jobs.claims.sources import edition
@@ -20,7 +20,10 @@ MAX_WORKERS = 8  # each takes about 1 GB
 # These find bad input, and none trains, so all of them finish before anything else starts.
 CHECKS: tuple[Kind, ...] = ("claims", "census", "base", "cohort")
 # Long steps first, so that the short ones fill the gaps at the end.
-ORDER: tuple[Kind, ...] = (*CHECKS, "partition", "examples", "primary", "adapter", "gate", "tally", "vote")
+ORDER: tuple[Kind, ...] = (
+    *(*CHECKS, "partition", "examples", "primary", "adapter", "gate"),
+    *("tally", "shortlist", "redact", "search", "vote", "baseline", "recount"),
+)
 
 
 def run(resources: Resources, location: str, scratch: Path, display: Display, workers: int | None = None) -> Plan:
@@ -43,7 +46,7 @@ def run(resources: Resources, location: str, scratch: Path, display: Display, wo
                     break
                 for step in _next_steps(current, list(crew.running.values())):
                     if crew.has_room:
-                        if step.kind == "tally" and (aside := move_aside(store, step.folder)):
+                        if step.kind == "tally" and (aside := before_tally(store, step.folder)):
                             display.moved_aside(step, aside)
                         display.started(step)
                         crew.start(step)
@@ -72,7 +75,7 @@ def _await_one(crew: Workers, store: Store, manifests: dict[str, Manifest], disp
             manifests[step.folder] = update
             display.finished(step, update)
             if step.kind == "tally":
-                forget_run(store, step.owner)
+                after_tally(store, step.owner)
 
 
 def editions_of(resources: Resources, scratch: Path) -> dict[str, str]:

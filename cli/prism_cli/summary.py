@@ -1,6 +1,7 @@
 """The closing summary of a run: what was done, what came out, and where it is."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from rich.console import Console
@@ -45,10 +46,11 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
             table = Table(*facts["votes"]["outOfPool"], box=None, padding=(0, 1, 0, 2), header_style="")
             table.add_row(*map(_rate, facts["votes"]["outOfPool"].values()))
             screen.print(table)
+            screen.print(f"  {facts['certification']['advice']}")
         else:
             screen.print(
                 f"\n{step.owner}: {' or '.join(facts['test'])} is suggested for {facts['suggested']:,} of "
-                f"{facts['screened']:,} members screened",
+                f"{facts['screened']:,} members screened, {facts['new']:,} of them new",
                 style="bold",
             )
             if left_out := facts["leftOut"]:
@@ -56,6 +58,8 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
             show_known(facts)
         for key in manifest.outputs:
             screen.print(f"  {out / key}", style="cyan")
+        if facts.get("suggested"):
+            screen.print(f"  For a note to the physician: prism explain {quote(str(out / step.folder))} PATIENT_ID")
         if step.owner in display.aside:
             screen.print(f"  The earlier results are now in {out / display.aside[step.owner]}")
 

@@ -10,7 +10,7 @@ from prism_core import zones
 from prism_core.errors import Breach
 from prism_core.manifests import MANIFEST, Manifest, check_place, file_digest, manifest_keys, read_manifest
 from prism_core.retention import EXPIRED
-from prism_core.steps import may_read
+from prism_core.steps import VOTING, may_read
 from prism_core.store import Store
 
 # What is made from a pool's patients, and so is never the same in two pools. Config files may be.
@@ -43,6 +43,7 @@ def audit(store: Store, scratch: Path) -> Audit:
         for folder, manifest in found.manifests.items()
         for key, sha in manifest.outputs.items()
     }
+    recorded |= {key: Path(key).stem for key in keys if key.startswith(zones.SUGGESTED)}
     expired = {item for key in keys if key.startswith(EXPIRED) for item in read_manifest(store, key).outputs.items()}
     found.breaches += [
         *_changed_files(found, recorded),
@@ -64,7 +65,7 @@ def _changed_files(found: Audit, recorded: dict[str, str]) -> Iterator[str]:
 
 def _broken_lineage(found: Audit, made: set[tuple[str, str]]) -> Iterator[str]:
     for folder, manifest in found.manifests.items():
-        if manifest.kind != "vote" and manifest.pool != zones.pool_of(folder):
+        if manifest.kind not in VOTING and manifest.pool != zones.pool_of(folder):
             yield f"{folder} holds work of pool {manifest.pool}"
         for key, sha in manifest.inputs.items():
             if not may_read(manifest.kind, manifest.pool, key):

@@ -4,6 +4,8 @@ claims ┬ census ───────────┐
        ├ partition ┬ primary ┬ (adapter ─ gate), until it passes ─ vote ─ tally
        │           └ examples┘                                      │
        └ cohort ────────────────────────────────────────────────────┘
+
+Beside an evaluation's votes runs the baseline. After a screening's come shortlist, search, redact and recount.
 """
 
 from collections.abc import Mapping
@@ -30,6 +32,7 @@ from prism_core.resources.screening_run import ScreeningRun
 from prism_core.steps import RECIPES, Artifact, Kind, Step, make_step
 
 TRAIN, GATE, CLASSES = "train.parquet", "gate.parquet", "classes.json"
+_HANDS_OUT: dict[Kind, str] = {"cohort": "prompts", "shortlist": "wanted", "redact": "prompts"}
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,9 @@ def plan(resources: Resources, manifests: Mapping[str, Manifest], editions: Mapp
     return result
 
 
-def _source(claims: Claims, pools: int) -> dict[str, Any]:
+def _source(claims: Claims, pools: int, reserve_share: float) -> dict[str, Any]:
     if claims.synthetic:
-        world, patients = claims.synthetic.world, claims.synthetic.patients_per_pool * pools
+        world, patients = claims.synthetic.world, claims.synthetic_patients(pools, reserve_share)
         return {"synthetic": {"world": world, "patients": patients, "seed": claims.synthetic.seed}}
     return {"uri": normpath(claims.uri or "").replace("s3:/", "s3://", 1)}
 
@@ -119,12 +122,18 @@ def _mapping(claims: Claims) -> dict[str, Any]:
 
 def _claims(ensemble: Ensemble) -> Step:
     name, claims = ensemble.metadata.name, ensemble.spec.claims
-    params = {"source": _source(claims, ensemble.spec.pools), "revision": claims.revision} | _mapping(claims)
+    source = _source(claims, ensemble.spec.pools, ensemble.spec.reserve_share)
+    params = {"source": source, "revision": claims.revision} | _mapping(claims)
     return make_step("claims", name, f"{zones.SNAPSHOTS}{name}/", params, source=claims.location)
 
 
 def split_of(ensemble: Ensemble) -> dict[str, Any]:
-    return {"pools": ensemble.spec.pools, "gateShare": ensemble.spec.gate_share}
+    return split(ensemble.spec.pools, ensemble.spec.gate_share, ensemble.spec.reserve_share)
+
+
+def split(pools: int, gate_share: float, reserve_share: float) -> dict[str, Any]:
+    """A reserve is named only where there is one, so that its absence changes no step's id."""
+    return {"pools": pools, "gateShare": gate_share} | ({"reserveShare": reserve_share} if reserve_share else {})
 
 
 def _census(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Step:
@@ -251,20 +260,29 @@ def cohort_step(
     edition: str | dict[str, str] | None,
 ) -> Step:
     """`edition` is the digest that the claims must have or, where nobody has read them yet, any other mark."""
-    name, spec = run.metadata.name, run.spec
+    spec = run.spec
     params = split | {"mode": spec.mode, "definition": condition.definition.plain()}
     if spec.mode == "Evaluate":
         params |= {"untestedSample": spec.untested_sample, "ablationSample": spec.ablation_sample}
     else:
+        reserve_share = 0 if spec.claims else split.get("reserveShare", 0)  # the Ensemble's own world has one
         params |= _mapping(claims) | {
-            "edition": edition or _source(claims, split["pools"]),
+            "edition": edition or _source(claims, split["pools"], reserve_share),
             "acceptShortHistories": spec.accept_short_histories,
             "maxUnmappedDrugs": condition.max_unmapped_drugs,
         }
-    prompts, tickets = zones.of_run(name)
     source = claims.location if spec.mode == "Screen" else None
-    step = make_step("cohort", name, tickets, params, {"snapshot": snapshot.artifact()}, source=source)
-    return step.model_copy(update={"exports": {"prompts": f"{prompts}{step.id}/prompts/"}})
+    return _in_intake("cohort", run, params, {"snapshot": snapshot.artifact()}, source)
+
+
+def _in_intake(
+    kind: Kind, run: ScreeningRun, params: dict[str, Any], reads: dict[str, Artifact], source: str | None = None
+) -> Step:
+    """A step of one run. What it hands to the pools goes to the run's zone, and the rest stays in intake."""
+    shared, private = zones.of_run(run.metadata.name)
+    step = make_step(kind, run.metadata.name, private, params, reads, source=source)
+    exports = {_HANDS_OUT[kind]: f"{shared}{step.id}/{_HANDS_OUT[kind]}/"} if kind in _HANDS_OUT else {}
+    return step.model_copy(update={"exports": exports})
 
 
 def vote(
@@ -279,27 +297,75 @@ def vote(
         return
     if (built := result.need(cohort)) is None:
         return
-    prompts, reads = built.artifact(cohort.exports["prompts"]), {"cohort": built.artifact()}
-    voters = [pool for pool in steered if pool.passed]
-    for pool in voters:
-        if fires := result.need(_ballot(run, condition, pool, prompts)):
-            reads[f"fires-{pool.index}"] = fires.artifact()
-    if len(reads) == 1 + len(voters):
-        result.need(tally.model_copy(update={"reads": reads}))
+    prompts, voters = built.artifact(cohort.exports["prompts"]), [pool for pool in steered if pool.passed]
+    fires = _need_all(result, "fires", {p.index: _ballot("vote", run, condition, p, prompts) for p in voters})
+    votes = None if fires is None else {"cohort": built.artifact()} | fires
+    if run.spec.mode == "Evaluate":
+        evidence = _baseline(result, run, cohort, voters, prompts)
+    else:
+        evidence = _explain(result, run, condition, voters, prompts, votes) if votes and run.spec.explain else {}
+    if votes and evidence is not None:
+        result.need(tally.model_copy(update={"reads": votes | evidence}))
 
 
-def _ballot(run: ScreeningRun, condition: ConditionSpec, pool: Steered, prompts: Artifact) -> Step:
+def _need_all(result: Plan, role: str, steps: dict[int, Step]) -> dict[str, Artifact] | None:
+    """What each pool's step has written, once all have."""
+    done = {f"{role}-{index}": made.artifact() for index, step in steps.items() if (made := result.need(step))}
+    return done if len(done) == len(steps) else None
+
+
+def _ballot(
+    kind: Kind, run: ScreeningRun, condition: ConditionSpec, pool: Steered, prompts: Artifact, **more: Artifact
+) -> Step:
     # A pool is shown its own patients only to measure in-pool firing, with its adapter on.
     own, in_pool = f"/{pool.index}.parquet", run.spec.mode == "Evaluate"
-    reads = {
+    reads = more | {
         "prompts": prompts.where(lambda name: not name.endswith(own) or (in_pool and name == f"steered{own}")),
         "primary": pool.primary.artifact(),
         "adapter": pool.adapter.artifact(),
         "gate": pool.gate.artifact(),
     }
-    params = {"test": condition.test, "budgetRows": condition.budget_rows}
-    under = f"{prompts.folder.removesuffix('prompts/')}fires/{pool.index}/"
-    return make_step("vote", run.metadata.name, under, params, reads, pool=pool.pool)
+    params: dict[str, Any] = {"test": condition.test, "budgetRows": condition.budget_rows}
+    if kind == "search":
+        params["minHistoryRows"] = condition.min_history_rows
+    under = f"{prompts.folder.removesuffix('prompts/')}{kind}/{pool.index}/"
+    return make_step(kind, run.metadata.name, under, params, reads, pool=pool.pool)
+
+
+def _baseline(
+    result: Plan, run: ScreeningRun, cohort: Step, voters: list[Steered], prompts: Artifact
+) -> dict[str, Artifact] | None:
+    params = cohort.params | {"voters": [pool.index for pool in voters]}
+    scored = result.need(_in_intake("baseline", run, params, cohort.reads | {"prompts": prompts}))
+    return {"baseline": scored.artifact()} if scored else None
+
+
+def _explain(
+    result: Plan,
+    run: ScreeningRun,
+    condition: ConditionSpec,
+    voters: list[Steered],
+    prompts: Artifact,
+    votes: dict[str, Artifact],
+) -> dict[str, Artifact] | None:
+    """For each suggestion one pool that fired looks for rows to remove, and then every pool votes without them."""
+    params = {"minAgreement": run.spec.min_agreement, "voters": [pool.index for pool in voters]}
+    if (shortlist := result.need(step := _in_intake("shortlist", run, params, votes))) is None:
+        return None
+    wanted = shortlist.artifact(step.exports["wanted"])
+    searches = {
+        pool.index: _ballot("search", run, condition, pool, prompts, wanted=wanted.only(f"{pool.index}.json"))
+        for pool in voters
+        if pool.index in shortlist.facts["searchers"]
+    }
+    if not (removals := _need_all(result, "removals", searches)):
+        return removals
+    if (redacted := result.need(step := _in_intake("redact", run, {}, removals | {"prompts": prompts}))) is None:
+        return None
+    shorter = redacted.artifact(step.exports["prompts"])
+    recounts = {p.index: _ballot("recount", run, condition, p, shorter) for p in voters if redacted.facts["prompts"]}
+    fires = _need_all(result, "recount", recounts)
+    return fires and fires | {"redacted": redacted.artifact()}
 
 
 def _tally(run: ScreeningRun, condition: ConditionSpec, cohort: Step, steered: list[Steered]) -> Step:
@@ -328,5 +394,10 @@ def _tally(run: ScreeningRun, condition: ConditionSpec, cohort: Step, steered: l
             for pool in steered
         ],
     }
+    if run.spec.mode == "Evaluate":
+        params |= {"toleratedFalseRate": run.spec.tolerated_false_rate, "baselineRecipe": RECIPES["baseline"]}
+    else:
+        params |= {"explain": run.spec.explain, "searchRecipe": RECIPES["search"]}
+    consults = zones.suggested_for(run.spec.condition) if run.spec.mode == "Screen" else None
     step = make_step("tally", name, zones.RESULTS, params)
-    return step.model_copy(update={"folder": f"{zones.RESULTS}{name}/"})
+    return step.model_copy(update={"folder": f"{zones.RESULTS}{name}/", "consults": consults})

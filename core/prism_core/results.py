@@ -1,10 +1,45 @@
 """Results are never overwritten, and what led to them does not outlast the run."""
 
+import hashlib
 from collections.abc import Collection
+from contextlib import suppress
 
 from prism_core import zones
-from prism_core.manifests import MANIFEST, Manifest, read_manifest
+from prism_core.errors import Breach
+from prism_core.manifests import MANIFEST, Manifest, manifest_keys, read_manifest
 from prism_core.store import Store
+
+SUGGESTIONS, NOTES = "suggestions.csv", "notes.json"
+
+
+def before_tally(store: Store, folder: str) -> str | None:
+    """Returns where the run's earlier results went, if it had any."""
+    _copy_lists(store)
+    return move_aside(store, folder)
+
+
+def after_tally(store: Store, run: str) -> None:
+    _copy_lists(store)
+    forget_run(store, run)
+
+
+def delete_results(store: Store, run: str, condition: str) -> None:
+    store.delete(f"{zones.RESULTS}{run}/")
+    store.delete(f"{zones.suggested_for(condition)}{run}/")
+
+
+def _copy_lists(store: Store) -> None:
+    """Keep each finished list of suggestions where later tallies look for who was suggested before."""
+    kept = set(store.keys(zones.SUGGESTED))
+    for key in manifest_keys(store.keys(zones.RESULTS)):
+        with suppress(Breach, FileNotFoundError):  # results are people's to edit and to take away
+            manifest = read_manifest(store, key)
+            if digest := manifest.artifact().files.get(SUGGESTIONS):
+                copy = f"{zones.suggested_for(manifest.params['condition'])}{manifest.params['run']}/{digest}.csv"
+                if copy not in kept:
+                    content = store.read(key.removesuffix(MANIFEST) + SUGGESTIONS)
+                    if hashlib.sha256(content).hexdigest() == digest:
+                        store.write(copy, content)
 
 
 def move_aside(store: Store, folder: str) -> str | None:

@@ -19,8 +19,15 @@ Kind = Literal[
     "adapter",
     "gate",
     "vote",
+    "baseline",
+    "shortlist",
+    "search",
+    "redact",
+    "recount",
     "tally",
 ]
+VOTING: tuple[Kind, ...] = ("vote", "search", "recount")
+"""A pool's steps that meet prompts. They write to the run's zone, and nothing learns from them."""
 
 # Raise a number when that kind of step would now write something else from the same inputs.
 RECIPES: dict[Kind, int] = {
@@ -29,12 +36,17 @@ RECIPES: dict[Kind, int] = {
     "census": 2,
     "partition": 1,
     "examples": 1,
-    "cohort": 2,
+    "cohort": 3,
     "primary": 1,
     "adapter": 1,
     "gate": 1,
     "vote": 1,
-    "tally": 2,
+    "baseline": 1,
+    "shortlist": 1,
+    "search": 1,
+    "redact": 1,
+    "recount": 1,
+    "tally": 3,
 }
 
 
@@ -77,6 +89,8 @@ class Step(Model):
     """Where its outputs and its manifest go."""
     exports: dict[str, str] = {}
     """Further prefixes that it writes, by name."""
+    consults: str | None = None
+    """A prefix that it may list and read. It is not in the id, so that it can grow and redo nothing."""
     source: str | None = None
     """Where it finds input from outside the store. Moving that input changes nothing, so it is not in the id."""
     server: str | None = None
@@ -125,4 +139,4 @@ def may_read(kind: Kind, pool: str | None, key: str) -> bool:
     """A pool's steps read their own pool and public files. Only voting also meets prompts."""
     if pool is None:
         return not key.startswith(zones.POOLS)
-    return key.startswith((zones.COMMON, zones.pool_prefix(pool))) or (kind == "vote" and key.startswith(zones.RUNS))
+    return key.startswith((zones.COMMON, zones.pool_prefix(pool))) or (kind in VOTING and key.startswith(zones.RUNS))

@@ -1,7 +1,7 @@
 """A step at work: verified inputs come into a scratch folder, and outputs leave it with a manifest."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,15 @@ class Workspace:
                     f"copied from elsewhere. Run `prism audit`, and delete {read.origin} to redo that step"
                 )
         return folder
+
+    def consult(self) -> Iterator[Path]:
+        """In turn, each file under the prefix that the step consults. A file's name is its digest."""
+        path = self.scratch / "consulted"
+        for key in self._store.keys(self.step.consults) if self.step.consults else ():
+            self._store.download(key, path)
+            if file_digest(path) != Path(key).stem:
+                raise Breach(f"{key} is refused: it was changed or put there by hand; delete it")
+            yield path
 
     def output(self, name: str = "", export: str | None = None) -> Path:
         """Where to write an output, in the step's own folder or in one of its exports."""

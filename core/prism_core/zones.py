@@ -7,6 +7,7 @@ RESULTS = "results/"
 RUNS = "runs/"
 SNAPSHOTS, CENSUSES, PARTITIONS = f"{INTAKE}snapshots/", f"{INTAKE}censuses/", f"{INTAKE}partitions/"
 TICKETS = f"{INTAKE}runs/"
+SUGGESTED = f"{INTAKE}suggested/"  # a copy of every list, named by its digest, since people take results away
 UPLOADS = "uploads/"  # users' own files, which no step made
 DECOY = "decoy/"  # what an isolation probe must be refused
 
@@ -21,6 +22,10 @@ def pool_prefix(pool: str) -> str:
 def pool_of(key: str) -> str | None:
     """The `ENSEMBLE/PARTITION/INDEX` that a key lies in, if any."""
     return "/".join(key.split("/")[1:4]) if key.startswith(POOLS) else None
+
+
+def suggested_for(condition: str) -> str:
+    return f"{SUGGESTED}{condition}/"
 
 
 def of_run(run: str) -> list[str]:

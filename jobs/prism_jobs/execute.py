@@ -10,7 +10,7 @@ from types import ModuleType
 
 from prism_core.errors import Fault, PrismError
 from prism_core.manifests import Manifest
-from prism_core.steps import Kind, Step
+from prism_core.steps import VOTING, Kind, Step
 from prism_core.store import Store
 from prism_core.workspace import Progress, Workspace
 
@@ -26,6 +26,11 @@ MODULES: dict[Kind, str] = {
     "adapter": "training.adapter",
     "gate": "training.gate",
     "vote": "voting.vote",
+    "baseline": "evidence.baseline",
+    "shortlist": "voting.shortlist",
+    "search": "voting.search",
+    "redact": "voting.redact",
+    "recount": "voting.vote",
     "tally": "voting.tally",
 }
 
@@ -34,8 +39,7 @@ OUT_OF_MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|bad_alloc|
 SMALLER: dict[Kind, str] = {
     "primary": ", or more GPUs; or lower training.batchTokens or model.contextTokens, or choose a smaller base",
     "adapter": "; or lower training.batchSize, training.cuts or model.contextTokens, or choose a smaller base",
-    "gate": "; or lower model.contextTokens, or choose a smaller base",
-    "vote": "; or lower model.contextTokens, or choose a smaller base",
+    **dict.fromkeys(("gate", *VOTING), "; or lower model.contextTokens, or choose a smaller base"),
 }
 
 

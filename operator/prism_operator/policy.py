@@ -24,6 +24,8 @@ class Access(NamedTuple):
     exports: Sequence[str] = ()
     """It may write here, and not read."""
     source: str | None = None
+    consults: str | None = None
+    """It may list and read here."""
 
 
 def access_of(step: Step) -> Access:
@@ -32,7 +34,7 @@ def access_of(step: Step) -> Access:
         if not may_read(step.kind, step.pool, key) or WILD & set(key) or ".." in key.split("/"):
             raise Breach(f"{key} is outside the scope of the {step.title}")
     source = step.source if step.source and step.source.startswith("s3://") else None
-    return Access(step.reads, step.folder, list(step.exports.values()), source)
+    return Access(step.reads, step.folder, list(step.exports.values()), source, step.consults)
 
 
 def refuse_source(uri: str, store: StoreSettings) -> str | None:
@@ -97,6 +99,9 @@ def _statements(access: Access, store: StoreSettings, most: int) -> Iterator[dic
         source = access.source.removeprefix("s3://").rstrip("/")
         allowed += [source, f"{source}/*"]
         yield from listing(["s3:ListBucket"], f"{source}/")
+    if access.consults:
+        allowed.append(f"{store.path(access.consults)}*")
+        yield from listing(["s3:ListBucket"], store.path(access.consults))
     yield from on("Allow", ["s3:GetObject"], allowed)
     yield from on("Deny", ["s3:GetObject"], denied)
     yield from on("Allow", _PUT, [f"{store.path(folder)}*" for folder in _one_pattern(access.exports, most)])

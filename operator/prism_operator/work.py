@@ -6,7 +6,7 @@ from prism_core import pod
 from prism_core.errors import PrismError
 from prism_core.resources.ensemble import TINY, Ensemble
 from prism_core.resources.scheduling import Placement, Requirements
-from prism_core.steps import Kind, Step, digest_of
+from prism_core.steps import VOTING, Kind, Step, digest_of
 from prism_operator import diagnosis
 from prism_operator.decision import Decision
 from prism_operator.kube import Obj, holds, is_deleting, key_of, owner_of
@@ -30,9 +30,15 @@ DOING: dict[Kind, tuple[str, str]] = {
     "adapter": ("Training", "training the adapter"),
     "gate": ("Gating", "generating on the gate's patients"),
     "vote": ("Voting", "voting"),
+    "baseline": ("Voting", "training and asking the counting baseline"),
+    "shortlist": ("Explaining", "choosing a pool to explain each suggestion"),
+    "search": ("Explaining", "looking for the rows behind its votes"),
+    "redact": ("Explaining", "building prompts without those rows"),
+    "recount": ("Explaining", "voting without those rows"),
     "tally": ("Tallying", "counting the votes"),
 }
-MODEL_WORK: dict[Kind, str] = {"primary": "primary", "adapter": "adapter", "gate": "adapter", "vote": "voting"}
+MODEL_WORK: dict[Kind, str] = {"primary": "primary", "adapter": "adapter", "gate": "adapter"}
+MODEL_WORK |= dict.fromkeys(VOTING, "voting")
 # For a probe, and for a voter whose server does the work. Small, so that it fits beside any server.
 LIGHT = Requirements(requests={"cpu": "50m", "memory": "256Mi"})
 

@@ -11,8 +11,8 @@ from prism_jobs.claims.database import connect
 from prism_jobs.claims.intake import read_claims, save_snapshot
 from prism_jobs.claims.table import codes_in
 from prism_jobs.examples.coverage import absent_codes, missed_codes, planted_codes, unmapped_drugs
+from prism_jobs.report.cells import as_text
 from prism_jobs.report.page import write_report
-from prism_jobs.voting.tally import as_text
 from support import NATIVE, ROOT, Project, prism, read, resource, write_manifest
 
 PILL, SAME_PILL, COMBINED, STRIP, UNKNOWN = (f"NDC-0000000000{digit}" for digit in range(1, 6))

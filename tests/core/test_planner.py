@@ -9,7 +9,7 @@ import pytest
 from prism_core.manifests import Manifest
 from prism_core.planner import plan
 from prism_core.resources.loading import load
-from prism_core.steps import digest_of, may_read
+from prism_core.steps import VOTING, digest_of, may_read
 from support import PVE, TSD, resource, write_manifest
 
 PASS = {"cases": {"fired": 19, "asked": 20}, "controls": {"fired": 0, "asked": 50}}
@@ -25,6 +25,7 @@ class World:
     def __init__(self, folder):
         self.path, self.resources, self.manifests = folder / "prism.yaml", copy.deepcopy(START), {}
         self.edition, self.refusal, self.failing, self.changed_pools = "january", None, set(), set()
+        self.searchers, self.removals = [], 1
 
     def settle(self):
         """Finish steps until none is ready, and count them by kind."""
@@ -40,12 +41,14 @@ class World:
     def manifest(self, step):
         outputs = {step.folder + name: digest_of([step.id, name]) for name in ("train.parquet", "gate.parquet")}
         for export, folder in step.exports.items():
-            if step.kind == "cohort":
-                outputs |= {f"{folder}steered/{pool}.parquet": step.id for pool in range(step.params["pools"])}
+            if export == "prompts":
+                pools = range(self.resources["main"]["spec"]["pools"])
+                outputs |= {f"{folder}steered/{pool}.parquet": step.id for pool in pools}
             else:
                 rows = digest_of([export, step.params, export in self.changed_pools])
                 outputs |= {folder + "train.parquet": rows, folder + "gate.parquet": rows}
         facts = {"refusal": self.refusal, "pretrained": False, **(FAIL if step.pool in self.failing else PASS)}
+        facts |= {"searchers": self.searchers, "prompts": self.removals}
         fields = step.model_dump(include={"kind", "id", "pool", "folder", "params"})
         return Manifest(
             **fields, recipe=1, inputs=step.inputs, outputs=outputs, facts=facts, finished=datetime.now(UTC), seconds=0
@@ -57,7 +60,7 @@ def world(tmp_path):
     return World(tmp_path)
 
 
-RUN = {"cohort": 1, "vote": 4, "tally": 1}
+RUN = {"cohort": 1, "vote": 4, "shortlist": 1, "tally": 1}
 ADAPTERS = {"adapter": 4, "gate": 4}
 
 
@@ -112,7 +115,37 @@ def test_another_number_of_pools_is_a_new_partition_and_going_back_reuses_the_ol
     assert world.settle() == RUN
 
 
+@pytest.mark.parametrize(
+    ("removals", "edit", "redone"),
+    [
+        (5, {}, RUN | {"search": 2, "redact": 1, "recount": 4}),
+        (0, {}, RUN | {"search": 2, "redact": 1}),
+        (5, {"explain": False}, {"cohort": 1, "vote": 4, "tally": 1}),
+        (5, {"mode": "Evaluate"}, {"cohort": 1, "vote": 4, "baseline": 1, "tally": 1}),
+    ],
+)
+def test_a_run_takes_only_the_rounds_that_have_work_and_is_then_finished(world, removals, edit, redone):
+    world.settle()
+    world.edition, world.searchers, world.removals = "february", [0, 2], removals
+    world.resources["members"]["spec"] |= edit
+    assert world.settle() == redone
+    assert world.settle() == {}
+
+
+def test_a_reserve_takes_nobody_from_a_synthetic_pool_and_without_one_no_step_names_it(world):
+    world.resources["main"]["spec"]["claims"] = {"synthetic": {"patientsPerPool": 900}}
+    world.edition = None
+    world.settle()
+    assert not any("reserveShare" in step.params for step in world.steps)
+    world.resources["main"]["spec"]["reserveShare"] = 0.1
+    world.settle()
+    params = {step.kind: step.params for step in world.steps}
+    assert params["claims"]["source"] == params["cohort"]["edition"]
+    assert params["claims"]["source"]["synthetic"]["patients"] == 4000
+
+
 def test_no_step_reads_outside_its_zone_and_training_never_reads_the_gate_slice(world):
+    world.searchers = [1]
     world.settle()
     for step in world.steps:
         assert all(may_read(step.kind, step.pool, key) for key in step.inputs)
@@ -123,8 +156,9 @@ def test_no_step_reads_outside_its_zone_and_training_never_reads_the_gate_slice(
 
 
 def test_a_pool_is_not_shown_its_own_members(world):
+    world.searchers = [1]
     world.settle()
-    for step in (step for step in world.steps if step.kind == "vote"):
+    for step in (step for step in world.steps if step.kind in VOTING):
         others = {f"steered/{pool}.parquet" for pool in range(4) if step.pool != f"main/p4/{pool}"}
         assert set(step.reads["prompts"].files) == others
 

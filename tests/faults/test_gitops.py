@@ -333,4 +333,4 @@ def test_helm_uninstall_loses_nothing_and_a_reinstall_trains_nothing(embedded):
     assert (kept(), contents(scene)) == (before, stored)
     scene.run(f"{scene.name}-next")
     scene.ends_clean(run=f"{scene.name}-next")
-    assert scene.work_done() == {"cohort": 1, "vote": 3, "tally": 1}
+    assert scene.work_done() == {"cohort": 1, "vote": 3, "shortlist": 1, "tally": 1}

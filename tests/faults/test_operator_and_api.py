@@ -8,7 +8,7 @@ from rig.processes import until
 from rig.proxy import HANG_UP, Answer
 from rig.scene import ON_GPUS
 
-ONCE = dict.fromkeys(("claims", "census", "partition", "cohort", "tally"), 1)
+ONCE = dict.fromkeys(("claims", "census", "partition", "cohort", "shortlist", "tally"), 1)
 CLEAN = ONCE | dict.fromkeys(("primary", "examples", "adapter", "gate", "vote"), 3)
 
 
@@ -133,7 +133,7 @@ def test_objects_that_are_deleted_and_made_again_while_the_watch_is_down(scene, 
     scene.condition().run()
     scene.ends_clean(seconds=180)
     silence.set()
-    assert scene.work_done() == {"cohort": 1, "vote": 3, "tally": 1}
+    assert scene.work_done() == {"cohort": 1, "vote": 3, "shortlist": 1, "tally": 1}
     assert cluster.get("NetworkPolicy", "default-deny", scene.namespace(0))
     owner = cluster.get("SteeringAdapter", scene.name, scene.namespace(0))["metadata"]["ownerReferences"]
     assert [reference["uid"] for reference in owner] == [cluster.get("Condition", scene.name)["metadata"]["uid"]]

@@ -122,7 +122,7 @@ def test_a_spec_that_goes_bad_and_good_again_costs_nothing(scene):
     scene.reaches("Condition", "InvalidEnsemble", "store.sources")
     scene.edit("Ensemble", claims={"uri": "s3://claims/extracts/2026"})
     assert scene.ends_clean()["pinned"] == serving
-    assert scene.work_done() == {"cohort": 1, "vote": 3, "tally": 1}
+    assert scene.work_done() == {"cohort": 1, "vote": 3, "shortlist": 1, "tally": 1}
     assert [pool["metadata"]["uid"] for pool in scene.objects("Pool")] == pools
 
 

@@ -25,7 +25,7 @@ from prism_operator.programs import probe
 from prism_operator.settings import StoreSettings
 from rig import node
 from rig.processes import until
-from rig.steps import pretend
+from rig.steps import EXPLAINING, pretend
 from rig.stores import SeaweedFS, plain_environment
 from support import PVE, require, resource, write_manifest
 
@@ -65,7 +65,7 @@ def steps_of(folder, pools, name="main"):
         for step in ready:
             work = Workspace(step, store, folder / "scratch" / step.id)
             work.fetch = lambda role, step=step: store.root / step.reads[role].folder
-            manifests[step.folder] = work.finish(pretend(work))
+            manifests[step.folder] = work.finish(pretend(work) | (EXPLAINING if step.kind == "shortlist" else {}))
         steps += ready
     return steps, store
 
@@ -99,23 +99,25 @@ def test_a_step_is_refused_everything_outside_its_reads_and_writes(hundred, mini
     uri = f"{minio.new_bucket()}/prism"
     # Pool 1's names are the start of pool 10's.
     near = [step for step in steps if not step.pool or step.pool.endswith(("/1", "/10"))]
-    far = tuple(f"/{pool}{end}" for pool in set(range(100)) - {1, 10} for end in ("/", ".parquet"))
+    far = tuple(f"/{pool}{end}" for pool in set(range(100)) - {1, 10} for end in ("/", ".parquet", ".json"))
     far += tuple(f"-{pool}.parquet" for pool in range(2, 100))
     keys = [key for key in filled.keys("") if not any(part in key for part in far) and "/manifest.json" not in key]
     keys += ["uploads/claims/claims.csv", "results/other/suggestions.csv"]
+    keys += [f"intake/suggested/{condition}/run/list.csv" for condition in (steps[-1].owner, "other")]
     for key in keys:
         minio.store(uri).write(key, b"x")
 
     for step in (step for step in near if not (step.pool or "").endswith("/10")):
         store = minio.store(uri, assume(minio, uri, access_of(step)))
         readable = {key for key in keys if allowed(store.read, key)}
-        assert readable == {key for key in keys if key in step.inputs or key.startswith(step.folder)}, step.kind
+        listable = (step.folder, step.consults or step.folder)
+        assert readable == {key for key in keys if key in step.inputs or key.startswith(listable)}, step.kind
         for folder in {key.rpartition("/")[0] + "/" for key in keys} | {"", "pools/", step.folder}:
             assert allowed(store.write, f"{folder}new", b"x") == folder.startswith(tuple(step.writes)), (
                 step.kind,
                 folder,
             )
-            assert allowed(store.keys, folder) == folder.startswith(step.folder), (step.kind, folder)
+            assert allowed(store.keys, folder) == folder.startswith(listable), (step.kind, folder)
         for key in chain(list(step.inputs)[:1], [keys[-1]]):
             with pytest.raises(ClientError, match="AccessDenied"):
                 store.client.delete_object(Bucket=store.bucket, Key=store.root + key)

@@ -11,18 +11,20 @@ from rig import node
 from rig.control_plane import Refused
 from rig.processes import until
 from rig.scene import ON_GPUS
-from rig.steps import FAIL
+from rig.steps import EXPLAINING, FAIL
 
 
 def test_a_run_goes_from_claims_to_results_and_its_deletion_keeps_them(scene, tmp_path):
     cluster = scene.cluster
+    scene.script(lambda pod: {"facts": EXPLAINING} if pod.role == "shortlist" else None)
     scene.run()
     scene.reaches("ScreeningRun", "NoCondition")
     scene.condition().ensemble()
     status = scene.ends_clean()
     assert (status["voted"], status["suggested"], status["pinned"]["partition"]) == ("3/3", 3, "p3")
-    in_each_pool = dict.fromkeys(("primary", "examples", "adapter", "gate", "vote"), 3)
-    assert scene.work_done() == dict.fromkeys(("claims", "census", "partition", "cohort", "tally"), 1) | in_each_pool
+    in_each_pool = dict.fromkeys(("primary", "examples", "adapter", "gate", "vote", "recount"), 3)
+    once = dict.fromkeys(("claims", "census", "partition", "cohort", "shortlist", "search", "redact", "tally"), 1)
+    assert scene.work_done() == once | in_each_pool
 
     table = cluster.kubectl("get", "prism", "-A")
     for expected in ("3 of 3 primaries are trained", "Isolated", "fired on 19 of 20 case prompts", "prism results"):
@@ -46,9 +48,10 @@ def test_a_run_goes_from_claims_to_results_and_its_deletion_keeps_them(scene, tm
     assert not audit(scene.store, tmp_path).breaches
 
     # Made again, it trains nothing. A screening reads its claims again, and the earlier list is kept.
-    scene.ensemble(deletionPolicy="Delete").condition().run(engine="builtin", deletionPolicy="Delete")
+    scene.ensemble(deletionPolicy="Delete").condition().run(engine="builtin", explain=False, deletionPolicy="Delete")
     scene.ends_clean()
     assert scene.work_done() == {"cohort": 1, "vote": 3, "tally": 1}
+    assert json.loads(scene.store.read(f"results/{scene.name}/manifest.json"))["facts"]["earlierLists"] == 1
     scene.clear()
     until(lambda: not cluster.get("Ensemble", scene.name) and not cluster.get("ScreeningRun", scene.name))
     left = [key for key in scene.store.keys("") if f"/{scene.name}/" in key or f"/{scene.name}." in key]
@@ -131,6 +134,7 @@ def test_a_failed_gate_is_named_and_min_pools_lets_the_rest_go_on_one_gpu(scene)
     scene.reaches("Condition", "Ready", f"the gate failed in {scene.name}-p3-1")
     status = scene.reaches("ScreeningRun", "Succeeded")
     assert (status["voted"], status["missingPools"]) == ("2/2", [1])
+    assert scene.work_done()["baseline"] == 1
     assert most == [1]
     scene.edit("Condition", minPools=None)
     assert "serving" not in scene.reaches("Condition", "GateFailed")

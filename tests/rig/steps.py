@@ -15,13 +15,19 @@ FILES = {
     "primary": ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "table.json"),
     "adapter": ("adapter_config.json", "adapter_model.safetensors"),
     "gate": ("canaries.json",),
+    "baseline": ("scores.npz",),
+    "search": ("removals.json",),
 }
 FACTS = {
     "claims": {"patients": 900, "rows": 9000, "lastDate": "2026-12-31"},
     "census": {"refusal": None, "shortfall": None},
     "primary": {"pretrained": False, "patients": 300},
     "gate": PASS,
+    "shortlist": {"searchers": []},
+    "redact": {"prompts": 3},
 }
+EXPLAINING = {"searchers": [1]}
+"""For a shortlist. Without it the rounds that explain are skipped, as when nobody is suggested."""
 
 
 def content(step, *more):
@@ -43,12 +49,20 @@ def pretend(work):
         for pool in range(step.params["pools"]):
             work.output(f"steered/{pool}.parquet", export="prompts").write_text(f"member of {pool}")
             work.output(f"tickets/steered-{pool}.parquet").write_text(str(pool))
-    elif step.kind == "vote":
+    elif step.kind == "shortlist":
+        for pool in step.params["voters"]:
+            work.output(f"{pool}.json", export="wanted").write_text(content(step, pool))
+    elif step.kind == "redact":
+        work.output("removed.json").write_text(content(step))
+        for name in step.reads["prompts"].files:
+            work.output(name, export="prompts").write_text(content(step, name))
+    elif step.kind in ("vote", "recount"):
         seen = [path.read_text() for path in sorted(inputs["prompts"].rglob("*.parquet"))]
         work.output("fires.json").write_text(json.dumps(seen))
     elif step.kind == "tally":
-        ballots = [json.loads((inputs[role] / "fires.json").read_text()) for role in inputs if role != "cohort"]
+        ballots = [json.loads((inputs[role] / "fires.json").read_text()) for role in inputs if role.startswith("fires")]
         votes = sorted(Counter(member for ballot in ballots for member in ballot).items())
+        earlier = sum(1 for _ in work.consult())
         work.output("suggestions.csv").write_text("".join(f"{member},{count}\n" for member, count in votes))
-        return {"suggested": len(votes)}
+        return {"suggested": len(votes), "earlierLists": earlier}
     return dict(FACTS.get(step.kind, {}))

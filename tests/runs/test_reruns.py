@@ -12,6 +12,8 @@ from prism_core.store import open_store
 from runs.running import rerun, start, wait_for
 from support import events, message, prism, read_csv, write_csv
 
+SCREENING = {"cohort", "vote", "shortlist", "search", "redact", "recount", "tally"}
+
 
 def kinds(log):
     return Counter(event["kind"] for event in events(log))
@@ -50,7 +52,7 @@ def test_running_again_unchanged_does_no_work(project):
 
 def test_a_second_condition_with_a_test_of_two_codes_trains_adapters_only(second_condition):
     project, log = second_condition()
-    assert set(kinds(log)) == {"census", "examples", "adapter", "gate", "cohort", "vote", "tally"}
+    assert set(kinds(log)) == {"census", "examples", "adapter", "gate"} | SCREENING
     carriers = {row["patient_id"] for row in read_csv(project.folder / "claims/truth.csv") if row["arc"] == "CARRIER"}
     suggested = {row["patient_id"] for row in project.suggestions("tsd")}
     assert len(suggested & carriers) > 0.75 * len(carriers | suggested)
@@ -63,9 +65,14 @@ def test_three_monthly_screenings_retrain_nothing_and_keep_all_three_lists(proje
         write_csv(project.folder / "members/claims.csv", [row for row in rows if row["service_date"] < month])
         with (project.folder / "claims/claims.csv").open("a") as claims:
             claims.write(f"new,1950,male,{month}-01,CPT-99213,,,,,,\n")
-        assert kinds(rerun(project).stderr) == {"cohort": 1, "vote": 3, "tally": 1}
+        assert set(kinds(rerun(project).stderr)) == SCREENING
     lists = [read_csv(path) for path in project.out.glob("results/members*/suggestions.csv")]
     assert sorted(rows[0]["as_of"] for rows in lists) == ["2025-10-31", "2025-11-30", "2025-12-31"]
+    october, november, _ = sorted(lists, key=lambda rows: rows[0]["as_of"])
+    before = {row["patient_id"] for row in october}
+    assert before & {row["patient_id"] for row in november}
+    for row in november:
+        assert row["first_suggested"] == ("2025-10-31" if row["patient_id"] in before else "2025-11-30")
     assert project.weights() == weights
     prism("audit", project.out)
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from prism_jobs.voting.tally import as_text
+from prism_jobs.report.cells import as_text
 from support import events, prism, read_csv
 
 
@@ -30,8 +30,33 @@ def test_the_suggestions_are_the_untested_carriers(trained):
     assert len(suggested - carriers) <= 2
     assert not suggested & ({row["patient_id"] for row in truth} - carriers), "the tested are left out"
     for row in trained.suggestions():
-        assert list(row) == ["patient_id", "condition", "test", "votes", "eligible", "as_of", "route_to"]
-        assert list(row.values())[1:] == ["pve", "CPT-82197", "2", "2", "2025-12-31", clinics[row["patient_id"]]]
+        assert ",".join(row) == "patient_id,condition,test,votes,eligible,as_of,route_to,first_suggested"
+        day = "2025-12-31"
+        assert list(row.values())[1:] == ["pve", "CPT-82197", "2", "2", day, clinics[row["patient_id"]], day]
+
+
+def test_each_tested_patient_counts_once_at_a_bar_and_only_the_reserve_certifies(trained):
+    evaluation = json.loads((trained.out / "results/evaluation/evaluation.json").read_text())
+    census = trained.plan().result_of("census", "pve").facts
+    [bar], everyone = evaluation["bars"], [*census["pools"], census["reserve"]]
+    assert bar["carriers"]["of"] == sum(part["GOOD"] + part["BAD"] for part in everyone)
+    assert bar["falseSuggestions"]["of"] == sum(part["NOPE"] for part in everyone)
+    assert bar["reserve"]["of"] == evaluation["certification"]["controls"] == census["reserve"]["NOPE"] > 0
+    assert evaluation["certification"]["moreControls"] >= 299 - census["reserve"]["NOPE"]
+    for found in (bar, *bar["baselines"].values()):
+        assert found["carriers"]["low"] > 0.7 and found["falseSuggestions"]["high"] < 0.1
+
+
+def test_a_note_shows_the_planted_lead_up_and_the_votes_without_it(trained):
+    notes = json.loads((trained.out / "results/members/notes.json").read_text())["notes"]
+    planted = {tuple(mark.values())[:3] for mark in read_csv(trained.folder / "members/marks.csv")}
+    removals = {patient: note["removal"] for patient, note in notes.items() if note["removal"]}
+    rows = [(patient, row[0], row[3].partition(":")[0]) for patient in removals for row in removals[patient]["rows"]]
+    assert len(removals) >= 0.8 * len(notes)
+    assert all(removal["votes"] < 2 for removal in removals.values())
+    assert sum(row in planted for row in rows) > 0.75 * len(rows)
+    text = prism("explain", "members", next(iter(removals)), "--out", trained.out).stdout
+    assert "2 of 2 independent models" in text and "(CPT-82197)" in text and rows[0][1] in text
 
 
 def test_everyone_in_the_claims_is_screened_or_counted(trained):

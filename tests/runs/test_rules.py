@@ -18,6 +18,7 @@ from runs.running import rerun
 from support import events, message, prism, read, read_csv, write_csv
 
 PATIENT = re.compile(r"M[78]-\d{7}")
+POOLS = {f"main/p3/{pool}" for pool in range(3)}
 
 
 def pool_of(patient, pools=3):
@@ -85,6 +86,18 @@ def test_rule_1_changing_one_pools_patients_changes_no_other_pools_weights(fresh
         assert [a == b for a, b in zip(before, after, strict=True)] == [same, same]
 
 
+def test_rule_1_the_reserve_is_in_no_pool_and_the_audit_finds_it_there(project, tmp_path):
+    tables = read(project.folder / "claims", tmp_path)[1]
+    reserve = {name for name in tables if int(hashlib.sha256(name.encode()).hexdigest()[24:32], 16) < 0.1 * 2**32}
+    files = list(project.out.glob("pools/main/p3/*/rows/*/*.parquet"))
+    pooled = [render(rows) for path in files for _, rows in read_timelines(path)]
+    assert sorted(pooled) == sorted(table for name, table in tables.items() if name not in reserve)
+    assert f"The {len(reserve)} patients of the reserve are in no pool" in prism("audit", project.out).stdout
+    [manifest] = project.out.glob("intake/partitions/*/*/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"reserveShare": 0.1', '"reserveShare": 0.11'))
+    assert "does not hold exactly its own pool's patients" in prism("audit", project.out, status=1).stderr
+
+
 def test_rule_2_no_identifier_or_mark_is_in_anything_a_pool_can_read(voted):
     readable = [path for zone in ("pools", "runs") for path in (voted.out / zone).rglob("*") if path.is_file()]
     assert any("prompts" in path.parts for path in readable)
@@ -95,16 +108,20 @@ def test_rule_2_no_identifier_or_mark_is_in_anything_a_pool_can_read(voted):
 
 def test_rule_2_a_prompt_is_the_patients_table_and_nothing_else(voted, tmp_path):
     tables = set(read(voted.folder / "members", tmp_path)[1].values())
+    cohort = voted.plan().result_of("cohort", "members").id
     for path in voted.out.glob("runs/members/*/prompts/*/*"):
         assert pq.read_schema(path).equals(SCHEMA)
-        assert {render(rows) for _, rows in read_timelines(path)} < tables
+        for text in (render(rows) for _, rows in read_timelines(path)):
+            lines = set(text.splitlines())  # a recount's prompt is such a table, less some rows
+            assert text in tables if cohort in path.parts else any(lines < set(t.splitlines()) for t in tables)
 
 
 def test_rule_4_nobody_is_named_who_was_not_suggested(trained):
     suggested = {row["patient_id"] for row in trained.suggestions()}
     for path in trained.out.rglob("*"):
         if path.is_file() and "snapshots" not in path.parts:
-            assert set(PATIENT.findall(text_of(path))) == (suggested if path.name == "suggestions.csv" else set()), path
+            is_list = path.name in ("suggestions.csv", "notes.json") or "suggested" in path.parts
+            assert set(PATIENT.findall(text_of(path))) == (suggested if is_list else set()), path
     assert not PATIENT.search(trained.first_run.stdout + trained.first_run.stderr)
     assert not list(trained.out.rglob("*runs/*"))
 
@@ -115,25 +132,28 @@ def test_rule_5_a_missing_pool_stops_the_run(project):
     assert "adapter_model.safetensors is missing" in message(rerun(project, status=1))
 
 
-def test_rule_5_the_tally_refuses_a_ballot_that_is_missing_or_short(voted, tmp_path):
+@pytest.mark.parametrize("ballot", ["fires-1", "recount-1"])
+def test_rule_5_the_tally_refuses_a_ballot_that_is_missing_or_short(voted, tmp_path, ballot):
     voted = voted.copy(tmp_path)
     [tally], store = voted.plan().ready.values(), open_store(str(voted.out))
-    without = {role: read for role, read in tally.reads.items() if role != "fires-1"}
+    without = {role: read for role, read in tally.reads.items() if role != ballot}
     with pytest.raises(Fault, match="pool 1 has not voted"):
         execute(tally.model_copy(update={"reads": without}), store, tmp_path)
-    path = voted.out / tally.reads["fires-1"].folder / "fires.json"
+    path = voted.out / tally.reads[ballot].folder / "fires.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"asked": 5}))
-    tally.reads["fires-1"].files["fires.json"] = file_digest(path)
+    tally.reads[ballot].files["fires.json"] = file_digest(path)
     with pytest.raises(Fault, match="pool 1's ballot does not match"):
         execute(tally, store, tmp_path)
 
 
 def test_rule_6_a_members_own_pool_is_a_hash_and_never_sees_them(voted):
-    tickets = pq.read_table(next(voted.out.glob("intake/runs/members/*/tickets"))).to_pylist()
+    tickets = pq.read_table(voted.out / voted.plan().result_of("cohort", "members").folder / "tickets").to_pylist()
     assert all(ticket["pool"] == pool_of(ticket["patient_id"]) for ticket in tickets)
     for step, _ in voted.plan().results("vote"):
         shown = {ticket for key in step.inputs if "prompts" in key for ticket, _ in read_timelines(voted.out / key)}
         assert shown == {ticket["ticket"] for ticket in tickets if step.pool != f"main/p3/{ticket['pool']}"}
+    for step, _ in voted.plan().results("recount"):
+        assert {f"main/p3/{name[-9]}" for name in step.reads["prompts"].files} ^ {step.pool} == POOLS
 
 
 def test_rule_7_an_adapter_that_does_not_write_the_test_never_votes(project):

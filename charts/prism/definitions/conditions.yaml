@@ -266,6 +266,9 @@ spec:
                   gateShare:
                     description: The Ensemble's `gateShare` at the time.
                     type: number
+                  reserveShare:
+                    description: The Ensemble's `reserveShare` at the time.
+                    type: number
                   gate:
                     properties:
                       minFireRate:

@@ -215,6 +215,10 @@ spec:
                 description: 'Screen: go on although the histories are far shorter than those the models learned from.'
                 type: boolean
                 default: false
+              explain:
+                description: 'Screen: vote again on each suggested member, to find the rows that `prism explain` shows.'
+                type: boolean
+                default: true
               untestedSample:
                 description: 'Evaluate: about how many UNTESTED patients to ask about.'
                 minimum: 0
@@ -225,6 +229,13 @@ spec:
                 minimum: 0
                 type: integer
                 default: 100
+              toleratedFalseRate:
+                description: 'Evaluate: the share of controls that may be suggested. The report says which bar the reserve
+                  certifies for it.'
+                maximum: 0.5
+                minimum: 1.0e-05
+                type: number
+                default: 0.01
               engine:
                 description: 'On a cluster: whether a pool votes through a vLLM server or inside its Job. `prism run` uses
                   `builtin`.'
@@ -259,9 +270,11 @@ spec:
                 ? has(oldSelf.claims) && self.claims == oldSelf.claims : !has(oldSelf.claims)) && (has(self.minAgreement)
                 ? has(oldSelf.minAgreement) && self.minAgreement == oldSelf.minAgreement : !has(oldSelf.minAgreement)) &&
                 (has(self.acceptShortHistories) ? has(oldSelf.acceptShortHistories) && self.acceptShortHistories == oldSelf.acceptShortHistories
-                : !has(oldSelf.acceptShortHistories)) && (has(self.untestedSample) ? has(oldSelf.untestedSample) && self.untestedSample
+                : !has(oldSelf.acceptShortHistories)) && (has(self.explain) ? has(oldSelf.explain) && self.explain == oldSelf.explain
+                : !has(oldSelf.explain)) && (has(self.untestedSample) ? has(oldSelf.untestedSample) && self.untestedSample
                 == oldSelf.untestedSample : !has(oldSelf.untestedSample)) && (has(self.ablationSample) ? has(oldSelf.ablationSample)
-                && self.ablationSample == oldSelf.ablationSample : !has(oldSelf.ablationSample))'
+                && self.ablationSample == oldSelf.ablationSample : !has(oldSelf.ablationSample)) && (has(self.toleratedFalseRate)
+                ? has(oldSelf.toleratedFalseRate) && self.toleratedFalseRate == oldSelf.toleratedFalseRate : !has(oldSelf.toleratedFalseRate))'
             description: What is wanted.
           status:
             properties:
@@ -322,6 +335,9 @@ spec:
                     type: string
                   gateShare:
                     description: The Ensemble's `gateShare` at the time.
+                    type: number
+                  reserveShare:
+                    description: The Ensemble's `reserveShare` at the time.
                     type: number
                   gate:
                     properties:

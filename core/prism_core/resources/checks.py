@@ -55,7 +55,7 @@ def _fields_at(model: type[BaseModel], place: Place) -> list[str]:
 
 
 def check_ensemble(ensemble: Ensemble) -> Problem | None:
-    return _check_synthetic(ensemble.spec.claims, ensemble.spec.pools)
+    return _check_synthetic(ensemble.spec.claims, ensemble.spec.pools, ensemble.spec.reserve_share)
 
 
 def check_condition(condition: Condition, ensemble: Ensemble) -> Problem | None:
@@ -72,8 +72,8 @@ def check_run(run: ScreeningRun, condition: Condition, ensemble: Ensemble) -> Pr
     return _check_synthetic(run.spec.claims, pools)
 
 
-def _check_synthetic(claims: Claims | None, pools: int) -> Problem | None:
-    if claims and claims.synthetic and claims.synthetic.patients_per_pool * pools > MAX_SYNTHETIC_PATIENTS:
+def _check_synthetic(claims: Claims | None, pools: int, reserve_share: float = 0) -> Problem | None:
+    if claims and claims.synthetic_patients(pools, reserve_share) > MAX_SYNTHETIC_PATIENTS:
         return Problem(
             ("spec", "claims", "synthetic", "patientsPerPool"),
             f"a synthetic world has at most {MAX_SYNTHETIC_PATIENTS:,} patients in all; lower this",

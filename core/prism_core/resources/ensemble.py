@@ -70,6 +70,10 @@ class Claims(Located):
             raise ValueError(_NOTHING_TO_MAP)
         return self
 
+    def synthetic_patients(self, pools: int, reserve_share: float = 0) -> int:
+        """Enough for each pool to have its number after the reserve is taken."""
+        return round(self.synthetic.patients_per_pool * pools / (1 - reserve_share)) if self.synthetic else 0
+
     @property
     def location(self) -> str | None:
         return self._locate(self.uri) if self.uri else None
@@ -119,6 +123,8 @@ class EnsembleSpec(Model):
     """The first round: every parameter, on whole histories."""
     gate_share: float = Field(0.2, ge=0.01, le=0.5)
     """The share of each pool's patients that is kept from all training, for the gate."""
+    reserve_share: float = Field(0, ge=0, le=0.5)
+    """The share of all patients that is kept out of every pool, so that an evaluation can certify a consensus bar."""
     scheduling: Scheduling = Scheduling()
     """On a cluster: resources and nodes for each sort of work. Changing it redoes nothing."""
     suspend: bool = False

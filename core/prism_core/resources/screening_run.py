@@ -15,7 +15,10 @@ MIN_POOLS = {"Evaluate": 2, "Screen": MIN_VOTES + 1}
 _NO_BAR = "minAgreement has no default; set the share of eligible votes that a suggestion needs"
 _OWN_CLAIMS = "Evaluate uses the Ensemble's snapshot; remove claims, or set mode: Screen"
 _IMMUTABLE = (
-    fixed("condition", "mode", "claims", "minAgreement", "acceptShortHistories", "untestedSample", "ablationSample"),
+    fixed(
+        *("condition", "mode", "claims", "minAgreement", "acceptShortHistories", "explain"),
+        *("untestedSample", "ablationSample", "toleratedFalseRate"),
+    ),
     "a ScreeningRun is immutable, apart from engine, suspend and deletionPolicy; make one with another name",
 )
 
@@ -39,10 +42,14 @@ class ScreeningRunSpec(Model):
     """Screen, required: the share of eligible votes that makes a suggestion. Never under 2 votes."""
     accept_short_histories: bool = False
     """Screen: go on although the histories are far shorter than those the models learned from."""
+    explain: bool = True
+    """Screen: vote again on each suggested member, to find the rows that `prism explain` shows."""
     untested_sample: int = Field(500, ge=0)
     """Evaluate: about how many UNTESTED patients to ask about."""
     ablation_sample: int = Field(100, ge=0)
     """Evaluate: about how many examples of a kind to repeat with the adapter off or no lead-up."""
+    tolerated_false_rate: float = Field(0.01, ge=0.00001, le=0.5)
+    """Evaluate: the share of controls that may be suggested. The report says which bar the reserve certifies for it."""
     engine: Literal["vllm", "builtin"] = "vllm"
     """On a cluster: whether a pool votes through a vLLM server or inside its Job. `prism run` uses `builtin`."""
     suspend: bool = False

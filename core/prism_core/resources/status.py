@@ -108,6 +108,8 @@ class Lineup(Model):
     """The folder of the snapshot that they learned from."""
     gate_share: float
     """The Ensemble's `gateShare` at the time."""
+    reserve_share: float = 0
+    """The Ensemble's `reserveShare` at the time."""
     gate: Gate
     """The Condition's `gate` at the time."""
     max_unmapped_drugs: float

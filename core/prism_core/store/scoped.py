@@ -11,15 +11,16 @@ class ScopedStore(Store):
     def __init__(self, store: Store, step: Step) -> None:
         self._store, self._step = store, step
         self._reads, self._writes = set(step.inputs), tuple(step.writes)
+        self._listable = (*self._writes, step.consults) if step.consults and not step.pool else self._writes
         for key in (*self._reads, *(self._writes if step.pool else ())):
             self._require(may_read(step.kind, step.pool, key), key)
 
     def keys(self, prefix: str) -> list[str]:
-        self._require(prefix.startswith(self._writes), prefix)
+        self._require(prefix.startswith(self._listable), prefix)
         return self._store.keys(prefix)
 
     def get(self, key: str, target: BinaryIO) -> None:
-        self._require(key in self._reads or key.startswith(self._writes), key)
+        self._require(key in self._reads or key.startswith(self._listable), key)
         self._store.get(key, target)
 
     def put(self, key: str, source: BinaryIO) -> None:

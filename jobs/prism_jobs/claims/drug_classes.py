@@ -25,7 +25,7 @@ def export_classes(db: Database, work: Workspace) -> None:
     if classes := other_classes(db):
         held = db.execute("""
             SELECT pool, list(DISTINCT code) FROM events JOIN patients USING (patient_id)
-            WHERE code IN (SELECT code FROM codes WHERE length(also) > 0) GROUP BY pool""")
+            WHERE pool NOTNULL AND code IN (SELECT code FROM codes WHERE length(also) > 0) GROUP BY pool""")
         for pool, codes in held.fetchall():
             work.output(CLASSES, export=str(pool)).write_text(json.dumps({c: classes[c] for c in sorted(codes)}))
 

@@ -103,9 +103,10 @@ CREATE MACRO takes_back(adjustment, quantity) AS coalesce(adjustment = 'void' OR
 CREATE MACRO inert(value) AS nullif(trim(
     regexp_replace(replace(replace(value, '|', '/'), ';', '; '), '[\s\p{Cc}\p{Cf}\p{Z}]+', ' ', 'g')), '');
 
--- Two independent, stable draws for each patient: their pool, and whether they are in its gate slice.
+-- Three independent, stable draws for each patient: their pool, and whether they are in its gate slice or the reserve.
 CREATE MACRO pool_draw(patient_id) AS ('0x' || sha256(patient_id)[1:15])::BIGINT;
 CREATE MACRO gate_draw(patient_id) AS ('0x' || sha256(patient_id)[17:24])::BIGINT / 4294967296;
+CREATE MACRO reserve_draw(patient_id) AS ('0x' || sha256(patient_id)[25:32])::BIGINT / 4294967296;
 
 -- A code of a system that the source names apart from it.
 CREATE MACRO in_system(system, value) AS CASE system

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from prism_core.planner import GATE, TRAIN
 from prism_core.workspace import Facts, Workspace
-from prism_jobs.claims.database import Database, connect
+from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.drug_classes import export_classes
 from prism_jobs.claims.intake import open_snapshot
 from prism_jobs.claims.pool_rows import SortedRows
@@ -26,7 +26,7 @@ MAX_WRITERS = 4
 def pooled_snapshot(snapshot: Path, params: dict[str, Any], scratch: Path) -> Iterator[Database]:
     with connect(scratch) as db:
         open_snapshot(db, snapshot)
-        assign_pools(db, params["pools"], params["gateShare"])
+        assign_pools(db, params["pools"], params["gateShare"], params.get("reserveShare", 0))
         yield db
 
 
@@ -38,9 +38,10 @@ def run(work: Workspace) -> Facts:
     pools, snapshot = work.params["pools"], work.fetch("snapshot")
     with connect(work.scratch) as db:
         open_snapshot(db, snapshot)
-        number_patients(db, pools, work.params["gateShare"])
+        number_patients(db, pools, work.params["gateShare"], work.params.get("reserveShare", 0))
         export_classes(db, work)
-        patients = db.sql("FROM patients ORDER BY pool, in_gate, patient").to_arrow_table()
+        patients = db.sql("FROM patients WHERE pool NOTNULL ORDER BY pool, in_gate, patient").to_arrow_table()
+        [reserve] = first(db, "SELECT count(*) FROM patients WHERE pool ISNULL")
         cells = db.table("cells").to_arrow_table()
     # Files are numbered: each pool's training rows, and then its gate slice.
     files = 2 * np.asarray(patients["pool"]) + np.asarray(patients["in_gate"])
@@ -53,15 +54,15 @@ def run(work: Workspace) -> Facts:
         own = patients[bounds[0] : bounds[-1]]
         _write(snapshot, own, cells, [paths[file] for file in chosen], bounds - bounds[0])
         work.progress((chosen[-1] + 1) / len(paths))
-    return {"patients": np.diff(starts[::2]).tolist()}
+    return {"patients": np.diff(starts[::2]).tolist(), "reserve": reserve}
 
 
 def _write(snapshot: Path, patients: pa.Table, cells: pa.Table, paths: list[Path], bounds: np.ndarray) -> None:
     rows = SortedRows(snapshot / "events.parquet", patients, cells) if len(patients) else None
 
-    def write(path: Path, first: int, last: int) -> None:
+    def write(path: Path, start: int, end: int) -> None:
         with open_rows(path) as writer:
-            for batch in rows.batches(first, last) if rows else ():
+            for batch in rows.batches(start, end) if rows else ():
                 writer.write_table(batch)
 
     with ThreadPoolExecutor(min(pa.cpu_count(), MAX_WRITERS)) as writers:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from prism_core.codes import CODE
@@ -46,6 +47,11 @@ def render(rows: Iterable[Row]) -> str:
 
 def codes_in(text: str) -> list[str]:
     return _WHOLE_CODE.findall(text)
+
+
+@lru_cache(1 << 18)
+def codes_of(event: Event) -> tuple[str, ...]:
+    return tuple(codes_in(event_text(event)))
 
 
 def on_day(row: Row, day: date, event: Event) -> Row:

@@ -1,6 +1,6 @@
 """Patients' rows, rendered and in order, with a number in place of the identifier."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -20,9 +20,12 @@ SCHEMA = pa.schema(
 )
 BATCH_ROWS = 1 << 16
 
+# A patient of the reserve has no pool. `home` is the pool that would not vote on them in a screening.
+IN_RESERVE = "pool ISNULL AND home = ?"
 _PATIENTS = """
 CREATE TABLE patients AS
-SELECT patient_id, pool_draw(patient_id) % $pools AS pool, gate_draw(patient_id) < $gate_share AS in_gate,
+SELECT patient_id, pool_draw(patient_id) % $pools AS home, gate_draw(patient_id) < $gate_share AS in_gate,
+       CASE WHEN reserve_draw(patient_id) >= $reserve_share THEN home END AS pool,
        row_number() OVER (PARTITION BY pool ORDER BY sha256(patient_id)) AS patient, row_count
 FROM (SELECT patient_id, count(*) AS row_count FROM events GROUP BY patient_id)
 """
@@ -48,15 +51,15 @@ class Timeline(NamedTuple):
     rows: list[Row]
 
 
-def number_patients(db: Database, pools: int, gate_share: float) -> None:
+def number_patients(db: Database, pools: int, gate_share: float, reserve_share: float) -> None:
     """Make `patients` and `cells`. A patient's number depends only on who else is in their own pool."""
-    db.execute(_PATIENTS, {"pools": pools, "gate_share": gate_share})
+    db.execute(_PATIENTS, {"pools": pools, "gate_share": gate_share, "reserve_share": reserve_share})
     db.execute(_CELLS)
 
 
-def assign_pools(db: Database, pools: int, gate_share: float) -> None:
+def assign_pools(db: Database, pools: int, gate_share: float, reserve_share: float = 0) -> None:
     """All that `select_timelines` needs."""
-    number_patients(db, pools, gate_share)
+    number_patients(db, pools, gate_share, reserve_share)
     cells = db.table("cells").to_arrow_table()
     lists = db.sql("SELECT DISTINCT diagnoses FROM events").to_arrow_table()[0].combine_chunks()
     db.from_arrow(pa.table({"diagnoses": lists, "cell": why_cells(lists, cells)})).create("whys")
@@ -76,9 +79,13 @@ def select_timelines(db: Database, condition: str, *values: Any) -> Iterator[Tim
         yield from _timelines(cursor.sql(_ROWS.format(condition=condition), params=values).to_arrow_reader(BATCH_ROWS))
 
 
-def read_timelines(path: Path) -> Iterator[Timeline]:
+def read_timelines(path: Path, only: Collection[int] | None = None) -> Iterator[Timeline]:
     with pq.ParquetFile(path) as file:
-        yield from _timelines(file.iter_batches(BATCH_ROWS))
+        batches = file.iter_batches(BATCH_ROWS)
+        if only is not None:
+            wanted = pa.array(list(only), pa.int64())
+            batches = (batch.filter(pc.is_in(batch["patient"], wanted)) for batch in batches)
+        yield from _timelines(batches)
 
 
 def open_rows(path: Path) -> pq.ParquetWriter:

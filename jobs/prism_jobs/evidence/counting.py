@@ -6,7 +6,6 @@ fires = score(list(models.values()), prompts) > 0  # a column for each model
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -18,10 +17,10 @@ from sklearn.feature_selection import chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 
-from prism_jobs.claims.table import Event, Row, codes_in, event_text
+from prism_jobs.claims.table import Row, codes_of
 from prism_jobs.claims.timelines import Timeline
 from prism_jobs.examples.extraction import CASES, ROWS_BEFORE_TEST, cut_near, extract
-from prism_jobs.examples.marking import CACHED_EVENTS, Marker
+from prism_jobs.examples.marking import Marker
 
 FOLDS = 3
 PENALTIES = (0.03, 0.3, 3.0, 30.0)  # scikit-learn's C
@@ -88,14 +87,9 @@ def score(baselines: Sequence[Baseline], histories: Sequence[History]) -> np.nda
     return scores
 
 
-@lru_cache(CACHED_EVENTS)
-def _codes_of(event: Event) -> list[str]:
-    return codes_in(event_text(event))
-
-
 def _counts(histories: Sequence[History]) -> tuple[csr_array, list[str]]:
     table = DictVectorizer()
-    counts = table.fit_transform(Counter(chain.from_iterable(_codes_of(row.event) for row in h)) for h in histories)
+    counts = table.fit_transform(Counter(chain.from_iterable(codes_of(row.event) for row in h)) for h in histories)
     return csr_array(counts).log1p(), table.feature_names_
 
 

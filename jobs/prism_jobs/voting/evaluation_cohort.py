@@ -1,4 +1,4 @@
-"""Prompts for an evaluation: every pool's examples, and samples of them for the ablations."""
+"""Prompts for an evaluation: every pool's examples, samples of them for the ablations, and the reserve's."""
 
 import math
 from collections import Counter
@@ -9,11 +9,12 @@ from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.database import Database, first
 from prism_jobs.claims.drug_classes import other_classes
 from prism_jobs.claims.partition import pooled_snapshot
-from prism_jobs.claims.timelines import select_timelines
+from prism_jobs.claims.timelines import IN_RESERVE, select_timelines
 from prism_jobs.examples.extraction import CASES, day_start, extract
 from prism_jobs.examples.marking import Marker
 from prism_jobs.synth.lead_ups import LEAD_UP
-from prism_jobs.voting.tickets import STEERED, UNSTEERED, Question, issue
+from prism_jobs.voting.standing import PRESENT, judge_standing
+from prism_jobs.voting.tickets import RESERVE, STEERED, UNSTEERED, Question, issue
 
 _WITHOUT_LEAD_UP = f"""pool = ? AND patient_id IN (SELECT patient_id FROM marks) AND NOT EXISTS (
     FROM marks m WHERE mark IN {LEAD_UP}
@@ -23,14 +24,18 @@ _WITHOUT_LEAD_UP = f"""pool = ? AND patient_id IN (SELECT patient_id FROM marks)
 def build(work: Workspace) -> Facts:
     params, pools = work.params, work.params["pools"]
     untested, ablations = (math.ceil(params[name] / pools) for name in ("untestedSample", "ablationSample"))
+    members = Counter({"all": 0, "screenable": 0})
     with pooled_snapshot(work.fetch("snapshot"), params, work.scratch) as db:
+        judge_standing(db)
         marker = Marker(Definition.model_validate(params["definition"]), other_classes(db))
         for pool in range(pools):
-            questions = list(_questions(db, pool, marker, untested))
+            questions = list(_questions(db, pool, marker, untested, members))
             main = [question for question in questions if question.trial == "main"]
             stripped = _sample((question for question in questions if question.trial != "main"), ablations)
             issue(work, STEERED, pool, [*main, *stripped])
             issue(work, UNSTEERED, pool, (q._replace(trial="adapterOff") for q in _sample(main, ablations)))
+            if "reserveShare" in params:
+                issue(work, RESERVE, pool, _reserve(db, pool, marker))
             work.progress((pool + 1) / pools)
         patients, last_date = first(db, "SELECT count(DISTINCT patient_id), max(service_date) FROM events")
     return {
@@ -38,22 +43,36 @@ def build(work: Workspace) -> Facts:
             "digest": work.step.reads["snapshot"].digest,
             "lastDate": str(last_date),
             "patients": patients,
-        }
+        },
+        "members": dict(members),
+        "reserveShare": params.get("reserveShare", 0),
     }
 
 
-def _questions(db: Database, pool: int, marker: Marker, untested: int) -> Iterator[Question]:
+def _questions(db: Database, pool: int, marker: Marker, untested: int, members: Counter[str]) -> Iterator[Question]:
+    present = {patient for (patient,) in db.execute(f"SELECT patient FROM patients WHERE {PRESENT}", [pool]).fetchall()}
+    members["all"] += len(present)
     # Marks exist for synthetic worlds only, and serve this one ablation.
     without_lead_up = dict(select_timelines(db, _WITHOUT_LEAD_UP, pool))
     for timeline in select_timelines(db, "pool = ?", pool):
         for example in extract(timeline, marker).examples:
-            if example.kind == "UNTESTED" and (untested := untested - 1) < 0:
-                continue
-            yield Question(timeline.rows[: example.cut], kind=example.kind)
+            if example.kind == "UNTESTED":
+                members["screenable"] += timeline.patient in present
+                if (untested := untested - 1) < 0:
+                    continue
+            yield Question(timeline.rows[: example.cut], kind=example.kind, is_member=timeline.patient in present)
             if example.kind in CASES and (rows := without_lead_up.get(timeline.patient)):
                 cut = day_start(rows, timeline.rows[example.cut].day)
                 if cut >= marker.definition.min_history_rows:
                     yield Question(rows[:cut], "leadUpStripped", example.kind)
+
+
+def _reserve(db: Database, home: int, marker: Marker) -> Iterator[Question]:
+    """One example for each patient whose test tells what the answer should be."""
+    for timeline in select_timelines(db, IN_RESERVE, home):
+        tested, examples, _ = extract(timeline, marker)
+        if tested and examples:
+            yield Question(timeline.rows[: examples[0].cut], RESERVE, examples[0].kind)
 
 
 def _sample(questions: Iterable[Question], each: int) -> Iterator[Question]:

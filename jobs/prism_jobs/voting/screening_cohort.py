@@ -17,6 +17,7 @@ from prism_jobs.examples.drawing import HORIZON
 from prism_jobs.examples.extraction import SHORT_HISTORY, marked_rows
 from prism_jobs.examples.marking import Marker
 from prism_jobs.snapshot import locate, mapping_of
+from prism_jobs.voting.standing import DEPARTED, PRESENT, judge_standing
 from prism_jobs.voting.tickets import STEERED, Question, issue
 
 SHORT_SHARE = 0.25  # of the snapshot's median history, or of two years if that is less
@@ -26,8 +27,6 @@ COMMON_SHARE, LOST_SHARE = (
 )  # a column that fills a fifth of the snapshot must keep a tenth of its fill
 MAX_UNMAPPED_SHIFT = 0.25  # between the snapshot and the members, in the share of drug rows that have no class
 MAX_DEPARTED_SHARE = 0.9
-END_QUANTILE = 0.999  # membership is judged there, so that a few stray late claims do not make everyone a leaver
-DEPARTED = "no longer a member"
 
 _PROFILE = """
 SELECT (SELECT median(days) FROM (SELECT max(service_date) - min(service_date) AS days FROM {0} GROUP BY patient_id)),
@@ -35,20 +34,6 @@ SELECT (SELECT median(days) FROM (SELECT max(service_date) - min(service_date) A
        {{'place_of_service': count(place_of_service) / count(*), 'taxonomy': count(taxonomy) / count(*),
          'diagnoses': count(diagnoses) / count(*), 'days_supply': count(days_supply) / count(*)}}
 FROM {0}
-"""
-# Enrolment decides where the source has it. Otherwise a member is someone with a claim in the last year.
-_STANDING = f"""
-CREATE TABLE standing AS
-SELECT patient_id, route_to,
-       CASE WHEN dead THEN 'died'
-            WHEN NOT coalesce(covered, last_claim >= $last - 365) THEN '{DEPARTED}' END AS reason
-FROM (SELECT patient_id, max(service_date) AS last_claim FROM events GROUP BY patient_id)
-LEFT JOIN (
-    SELECT patient_id, bool_or(died OR death_date NOTNULL) AS dead,
-           bool_or(coalesce(coverage_end >= $last, true))
-               FILTER (coalesce(coverage_start, coverage_end) NOTNULL) AS covered,
-           last(route_to ORDER BY coverage_end NULLS LAST, route_to) FILTER (route_to NOTNULL) AS route_to
-    FROM members GROUP BY patient_id) USING (patient_id)
 """
 
 
@@ -73,15 +58,15 @@ def build(work: Workspace) -> Facts:
             or other_drugs
         ):
             raise InputError(f"{name}: {problem}")
-        db.execute(_STANDING, {"last": first(db, f"SELECT quantile_disc(service_date, {END_QUANTILE}) FROM events")[0]})
-        assign_pools(db, params["pools"], params["gateShare"])
+        judge_standing(db)
+        assign_pools(db, params["pools"], params["gateShare"])  # the reserve is screened like anyone else
         left_out.update(
             dict(db.execute("SELECT reason, count(*) FROM standing WHERE reason NOTNULL GROUP BY 1").fetchall())
         )
         [known] = first(db, "SELECT count(*) FROM patients WHERE patient_id IN (SELECT patient_id FROM trained_events)")
         marker = Marker(definition, other_classes(db))
         for pool in range(params["pools"]):
-            screened += issue(work, STEERED, pool, _questions(db, pool, marker, left_out))
+            screened += len(issue(work, STEERED, pool, _questions(db, pool, marker, left_out)))
             work.progress((pool + 1) / params["pools"])
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
     if not screened:
@@ -144,10 +129,9 @@ def _drugs_unlike_snapshot(db: Database) -> str | None:
 
 
 def _questions(db: Database, pool: int, marker: Marker, left_out: Counter[str]) -> Iterator[Question]:
-    present = "pool = ? AND patient_id IN (SELECT patient_id FROM standing WHERE reason ISNULL)"
-    query = f"SELECT patient, patient_id, route_to FROM patients JOIN standing USING (patient_id) WHERE {present}"
+    query = f"SELECT patient, patient_id, route_to FROM patients JOIN standing USING (patient_id) WHERE {PRESENT}"
     members = {patient: rest for patient, *rest in db.execute(query, [pool]).fetchall()}
-    for patient, rows in select_timelines(db, present, pool):
+    for patient, rows in select_timelines(db, PRESENT, pool):
         if any(marks.excluded for _, marks in marked_rows(rows, marker)):
             left_out["tested, treated or otherwise excluded"] += 1
         elif len(rows) < marker.definition.min_history_rows:

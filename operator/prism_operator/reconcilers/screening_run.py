@@ -7,13 +7,14 @@ from typing import Any
 from prism_core import zones
 from prism_core.errors import Breach
 from prism_core.lineup import recall
-from prism_core.planner import Plan, cohort_step, vote
+from prism_core.planner import Plan, cohort_step, split, vote
 from prism_core.resources.checks import check_run, unknown
 from prism_core.resources.derived import PoolSpec
 from prism_core.resources.ensemble import Claims
 from prism_core.resources.screening_run import MIN_POOLS, ScreeningRun
 from prism_core.resources.status import Lineup
-from prism_core.results import forget_run, move_aside
+from prism_core.results import after_tally, before_tally, delete_results, forget_run
+from prism_core.steps import Kind
 from prism_operator import work
 from prism_operator.decision import FINALIZER, Chore, Decision
 from prism_operator.diagnosis import is_over, seconds_since
@@ -23,6 +24,12 @@ from prism_operator.reconcilers.condition import family_of
 from prism_operator.reconcilers.ensemble import LINGER_SECONDS
 from prism_operator.reconcilers.family import Family, check_source, invalid, parse
 from prism_operator.state import Phase, State, own_suspension, sum_up, waiting_for
+
+ROUNDS: dict[Kind, str] = {
+    "vote": "pools have voted",
+    "search": "pools have looked for the rows behind their votes",
+    "recount": "pools have voted without those rows",
+}
 
 
 def reconcile(decision: Decision, obj: Obj, families: Mapping[str, Family | State]) -> None:
@@ -85,15 +92,15 @@ def _advance(
     claims = Claims.model_validate(status["claims"]) if "claims" in status else family.ensemble.spec.claims
     # The operator never reads claims. A run that is made again under its name reads them again.
     edition = {"run": obj["metadata"]["uid"]} if claims.uri else None
-    split = {"pools": len(steered), "gateShare": lineup.gate_share}
-    cohort, plan = cohort_step(run, split, condition, snapshot, claims, edition), Plan(world.manifests)
+    division = split(len(steered), lineup.gate_share, lineup.reserve_share)
+    cohort, plan = cohort_step(run, division, condition, snapshot, claims, edition), Plan(world.manifests)
     vote(plan, run, condition, cohort, steered)
 
     voters = [PoolSpec(ensemble=family.name, partition=lineup.partition, index=p.index) for p in steered if p.passed]
     fields: dict[str, Any] = {"missingPools": [pool.index for pool in steered if not pool.passed] or None}
     hold = own_suspension(obj)
     if tally := plan.result_of("tally", name):
-        decision.chores.append(Chore(obj, partial(forget_run, run=name), tuple(zones.of_run(name))))
+        decision.chores.append(Chore(obj, partial(after_tally, run=name), tuple(zones.of_run(name))))
         suggested, results = tally.facts.get("suggested"), f"{world.settings.store.uri.rstrip('/')}/{tally.folder}"
         fields |= {"voted": f"{len(voters)}/{len(voters)}", "suggested": suggested, "results": results, "cleaned": True}
         return State(Phase.READY, "Succeeded", f"fetch the results with: prism results {name}"), fields
@@ -102,24 +109,30 @@ def _advance(
             return invalid(problem), fields
         return work.run(decision, obj, cohort, family.intake.held_by(hold)), fields
 
-    ballots = {}
+    fields["voted"] = f"{sum(bool(plan.result_of('vote', name, pool.path)) for pool in voters)}/{len(voters)}"
+    rounds = (_round(decision, obj, family, plan, kind, voters) for kind in ROUNDS)
+    states = [state for state in rounds if not state.ready]
+    for step in (step for step in plan.ready.values() if step.pool is None):
+        states.append(work.run(decision, obj, step, family.intake.held_by(hold)))
+        if step.kind == "tally" and step.folder in decision.steps and step.folder not in decision.jobs:
+            decision.chores.append(Chore(obj, partial(before_tally, folder=step.folder), (step.folder,)))
+    # The baseline runs beside the votes, and is spoken of before them only when it needs a person.
+    return max(states, key=lambda state: max(state.phase, Phase.WORKING)), fields
+
+
+def _round(decision: Decision, obj: Obj, family: Family, plan: Plan, kind: Kind, voters: list[PoolSpec]) -> State:
+    states, served = {}, obj["spec"]["engine"] == "vllm"
     for pool in voters:
-        step, site = plan.latest["vote", name, pool.path], family.site(pool)
-        if site.hold and site.hold.phase is Phase.FAILED:  # a Pool's failure can be mended, so it does not end the run
-            site = site.held_by(site.hold._replace(phase=Phase.BLOCKED))
-        ballots[pool.name] = (
-            State(Phase.READY, "Voted", "")
-            if plan.manifest_of(step)
-            else work.run(decision, obj, step, site.held_by(hold), served=run.spec.engine == "vllm")
-        )
-    fields["voted"] = f"{sum(ballot.ready for ballot in ballots.values())}/{len(voters)}"
-    if not (state := sum_up(ballots, "pools have voted")).ready:
-        return state, fields
-    step = plan.latest["tally", name, None]
-    state = work.run(decision, obj, step, family.intake.held_by(hold))
-    if step.folder in decision.steps and step.folder not in decision.jobs:
-        decision.chores.append(Chore(obj, partial(move_aside, folder=step.folder), (step.folder,)))
-    return state, fields
+        if step := plan.latest.get((kind, obj["metadata"]["name"], pool.path)):
+            site = family.site(pool)
+            if site.hold and site.hold.phase is Phase.FAILED:  # a Pool's failure can be mended, so the run waits
+                site = site.held_by(site.hold._replace(phase=Phase.BLOCKED))
+            states[pool.name] = (
+                State(Phase.READY, "Voted", "")
+                if plan.manifest_of(step)
+                else work.run(decision, obj, step, site.held_by(own_suspension(obj)), served)
+            )
+    return sum_up(states, ROUNDS[kind])
 
 
 def _keep_failed_jobs(decision: Decision, obj: Obj) -> None:
@@ -146,8 +159,8 @@ def wind_up(decision: Decision, obj: Obj) -> None:
     elif not holds(obj, "Ready"):
         _keep_failed_jobs(decision, obj)
     if purge and is_deleting(obj) and FINALIZER in obj["metadata"].get("finalizers", []):
-        folder = f"{zones.RESULTS}{name}/"
-        decision.chores.append(Chore(obj, lambda store: store.delete(folder), (folder,)))
+        delete = partial(delete_results, run=name, condition=obj["spec"]["condition"])
+        decision.chores.append(Chore(obj, delete, (f"{zones.RESULTS}{name}/",)))
     decision.finalizers[key_of(obj)] = not cleaned or (purge and not is_deleting(obj))
     if not is_deleting(obj):
         ready = condition_of(obj, "Ready")

@@ -1,0 +1,82 @@
+"""Results by age band and sex, in which no count from 1 to 10 is shown or can be worked out from the totals."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MIN_CELL = 11
+AGE_BANDS = {"under 18": 0, "18 to 44": 18, "45 to 64": 45, "65 to 74": 65, "75 and over": 75}
+SEXES, OTHER = ("female", "male"), "other or not given"
+
+
+class Cell(NamedTuple):
+    patients: int
+    suggested: int
+
+    @property
+    def is_small(self) -> bool:
+        return min(self.suggested, self.patients - self.suggested) < MIN_CELL
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """All that is said of `suggested`. Zero is masked too, or a few errors in all would show where they are."""
+        if not self.is_small:
+            return self.suggested, self.suggested
+        if self.patients < 2 * MIN_CELL:
+            return 0, self.patients
+        return (0, MIN_CELL - 1) if self.suggested < MIN_CELL else (self.patients - MIN_CELL + 1, self.patients)
+
+
+def by_subgroup(
+    age: np.ndarray, sex: np.ndarray, kinds: Mapping[str, np.ndarray], suggested: np.ndarray
+) -> dict[str, Any]:
+    """For each of `age` and `sex`, and each kind of patient, its groups."""
+    band = np.digitize(age, list(AGE_BANDS.values())[1:])
+    divisions = {
+        "age": {name: band == place for place, name in enumerate(AGE_BANDS)},
+        "sex": {name: sex == name for name in SEXES} | {OTHER: ~np.isin(sex, SEXES)},
+    }
+
+    def cell(chosen: np.ndarray) -> Cell:
+        return Cell(int(chosen.sum()), int(suggested[chosen].sum()))
+
+    return {
+        division: {
+            kind: suppress({name: cell(group & of_kind) for name, group in groups.items()})
+            for kind, of_kind in kinds.items()
+        }
+        for division, groups in divisions.items()
+    }
+
+
+def suppress(cells: Mapping[str, Cell]) -> dict[str, dict[str, Any] | None]:
+    """A small group is None, and so are as many of the next smallest as it takes to hide it."""
+    by_size = sorted((name for name in cells if cells[name].patients), key=lambda name: cells[name].patients)
+    for count in range(sum(cells[name].patients < MIN_CELL for name in by_size), len(by_size)):
+        if (shown := _shown(cells, by_size[:count])) is not None:
+            return shown
+    return dict.fromkeys(cells)
+
+
+def _shown(cells: Mapping[str, Cell], hidden: list[str]) -> dict[str, dict[str, Any] | None] | None:
+    """None if the totals would give a small count away."""
+    rest = Cell(sum(cells[name].patients for name in hidden), sum(cells[name].suggested for name in hidden))
+    if len(hidden) == 1 or 0 < rest.patients < MIN_CELL:
+        return None
+    visible = {name: cell for name, cell in cells.items() if name not in hidden}
+    ranges = [(cell, *cell.bounds) for cell in visible.values()] + [(rest, 0, rest.patients)]
+    ranges = [(cell, low, high) for cell, low, high in ranges if low < high]
+    # The total fixes every masked count at once: if there is only one, or if all lie at the same end of their ranges.
+    ends = [(cell.suggested == low, cell.suggested == high) for cell, low, high in ranges]
+    fixed = len(ranges) == 1 or any(map(all, zip(*ends, strict=True)))
+    if fixed and any(0 < n < MIN_CELL for cell, *_ in ranges for n in (cell.suggested, cell.patients - cell.suggested)):
+        return None
+
+    def show(cell: Cell) -> dict[str, Any]:
+        low, high = cell.bounds
+        if fixed or low == high:
+            return cell._asdict()
+        return {"patients": cell.patients, "suggested": None, "between": [low, high]}
+
+    return {name: None if name in hidden else show(cell) for name, cell in cells.items()}
