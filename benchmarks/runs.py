@@ -21,13 +21,13 @@ def demo(folder: Path) -> Figures:
     """The demo as it is, on two other seeds, and for a condition with other codes."""
     figures = {}
     for world, seed in (("pve", 0), ("pve", 2), ("pve", 3), ("tsd", 4)):
-        ensemble, condition, _, members = resources = _example("condition-pve.yaml")
+        ensemble, condition, _, members = resources = example("condition-pve.yaml")
         ensemble["spec"]["claims"]["synthetic"] |= {"world": world, "seed": seed}
         members["spec"]["claims"]["synthetic"] |= {"world": world, "seed": 100 + seed}
         condition["spec"] |= OTHER_CODES if world == "tsd" else {}
         place = folder / f"{world}-{seed}"
-        _prism("synth", "--out", place / "truth", "--world", world, "--patients", 1000, "--seed", 100 + seed)
-        figures[place.name] = _run(place, resources) | _against_truth(place, place / "truth")
+        prism("synth", "--out", place / "truth", "--world", world, "--patients", 1000, "--seed", 100 + seed)
+        figures[place.name] = run(place, resources) | _against_truth(place, place / "truth")
         print(place.name, figures[place.name], flush=True)
     return figures
 
@@ -37,52 +37,54 @@ def desynpuf(folder: Path) -> Figures:
     if "PRISM_SAMPLES" not in os.environ:
         return {"skipped": "PRISM_SAMPLES does not name the folder of public sample files"}
     background = Path(os.environ["PRISM_SAMPLES"], "desynpuf/bfd-test-b")
-    _prism("synth", "--out", folder / "planted", "--background", background)
-    return _run(folder, _example("desynpuf-pve.yaml")) | _against_truth(folder, folder / "planted")
+    prism("synth", "--out", folder / "planted", "--background", background)
+    return run(folder, example("desynpuf-pve.yaml")) | _against_truth(folder, folder / "planted")
 
 
 def pretrained(folder: Path) -> Figures:
     """One small pool on SmolLM2-135M, as far as its gate. A whole ensemble of these needs a GPU."""
-    ensemble, condition, *_ = _example("condition-pve.yaml")
+    ensemble, condition, *_ = example("condition-pve.yaml")
     ensemble["spec"] |= {"pools": 1, "model": {"base": "HuggingFaceTB/SmolLM2-135M"}, "training": {"epochs": 0.5}}
     ensemble["spec"]["claims"]["synthetic"]["patientsPerPool"] = 200
     condition["spec"] |= {"training": {"steps": 80}, "gate": {"minCases": 2, "minControls": 2, "maxTries": 1}}
-    figures = _run(folder, [ensemble, condition])
+    figures = run(folder, [ensemble, condition])
     gates = [json.loads(path.read_text()) for path in folder.glob("out/pools/*/*/*/gate/*/manifest.json")]
     return figures | {"gates": [gate["facts"] for gate in sorted(gates, key=lambda gate: gate["finished"])]}
 
 
 def hundred(folder: Path) -> Figures:
     """100 pools, each too small to learn well. It shows that the machinery gets to counts out of 99."""
-    ensemble, condition, _, members = _example("condition-pve.yaml")
+    ensemble, condition, _, members = example("condition-pve.yaml")
     ensemble["spec"] |= {"pools": 100, "gateShare": 0.4, "training": {"epochs": 2}}
     ensemble["spec"]["claims"]["synthetic"]["patientsPerPool"] = 120
     gate = {"minCases": 1, "minControls": 1, "minFireRate": 0.2, "maxFalseRate": 0.8, "maxTries": 20}
     condition["spec"] |= {"training": {"steps": 40}, "gate": gate}
     members["spec"]["claims"]["synthetic"]["patientsPerPool"] = 1
     members["spec"]["minAgreement"] = 0.02  # such models seldom agree, and only a suggestion shows its count
-    _prism("synth", "--out", folder / "truth", "--patients", 100, "--seed", 100)
-    figures = _run(folder, [ensemble, condition, members]) | _against_truth(folder, folder / "truth")
+    prism("synth", "--out", folder / "truth", "--patients", 100, "--seed", 100)
+    figures = run(folder, [ensemble, condition, members]) | _against_truth(folder, folder / "truth")
     if (path := folder / "out/results/members/suggestions.csv").exists():
-        figures["votes"] = [
-            f"{row['votes']} of {row['eligible']}" for row in csv.DictReader(path.read_text().splitlines())
-        ]
+        figures["votes"] = [f"{row['votes']} of {row['eligible']}" for row in read_csv(path)]
     return figures
 
 
-def _example(name: str) -> list[Any]:
+def example(name: str) -> list[Any]:
     return list(yaml.safe_load_all((EXAMPLES / name).read_text()))
 
 
-def _prism(*arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+def read_csv(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def prism(*arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
     command = [str(Path(sys.executable).with_name("prism")), *map(str, arguments)]
     return subprocess.run(command, check=check, capture_output=True, text=True)
 
 
-def _run(folder: Path, resources: list[Any]) -> Figures:
+def run(folder: Path, resources: list[Any]) -> Figures:
     (folder / "prism.yaml").write_text(yaml.safe_dump_all(resources))
     started = time.monotonic()
-    done = _prism("run", folder / "prism.yaml", "--out", folder / "out", check=False)
+    done = prism("run", folder / "prism.yaml", "--out", folder / "out", check=False)
     figures: Figures = {"seconds": round(time.monotonic() - started)}
     if done.returncode:
         figures["failed"] = done.stderr.partition("prism: ")[2]
@@ -99,8 +101,8 @@ def _run(folder: Path, resources: list[Any]) -> Figures:
 def _against_truth(folder: Path, world: Path) -> Figures:
     if not (path := folder / "out/results/members/suggestions.csv").exists():
         return {}
-    suggested = {row["patient_id"] for row in csv.DictReader(path.read_text().splitlines())}
-    truth = csv.DictReader((world / "truth.csv").read_text().splitlines())
+    suggested = {row["patient_id"] for row in read_csv(path)}
+    truth = read_csv(world / "truth.csv")
     carriers = {row["patient_id"] for row in truth if row["arc"] == "CARRIER"}
     screened = json.loads(path.with_name("manifest.json").read_text())["facts"]["screened"]
     return {

@@ -112,27 +112,27 @@ spec:
               training:
                 properties:
                   steps:
-                    description: Updates in each try.
+                    description: Updates in the first try. The second has twice as many, the third three times, and so on.
                     minimum: 1
                     type: integer
-                    default: 300
+                    default: 150
                   batchSize:
                     description: 'Histories in one update: half of them cases, the rest controls.'
                     maximum: 1024
                     minimum: 2
                     type: integer
-                    default: 2
+                    default: 8
                   cuts:
                     description: Fresh cuts of a history that share one forward pass.
                     maximum: 64
                     minimum: 1
                     type: integer
-                    default: 6
+                    default: 2
                   learningRate:
                     exclusiveMinimum: true
                     maximum: 1
                     type: number
-                    description: 'Default: 0.004 for `tiny`, 0.0003 for a pretrained base.'
+                    description: 'Default: 0.003 for `tiny`, 0.0003 for a pretrained base.'
                     minimum: 0
                   rank:
                     description: The LoRA rank. Alpha is twice the rank.
@@ -174,7 +174,7 @@ spec:
                     maximum: 50
                     minimum: 1
                     type: integer
-                    default: 4
+                    default: 5
                 type: object
                 description: What an adapter must do, by generating, before it may vote.
                 default: {}

@@ -111,18 +111,19 @@ spec:
                     maximum: 1000
                     type: number
                     description: 'Passes over the pool''s histories. Default: one, or up to four for a pool too small for
-                      600 updates.'
+                      500 updates.'
                     minimum: 0
                   learningRate:
                     exclusiveMinimum: true
                     maximum: 1
                     type: number
-                    description: 'Default: 0.004 for `tiny`, 0.0003 for a pretrained base.'
+                    description: 'Default: 0.006 for `tiny`, 0.0003 for a pretrained base.'
                     minimum: 0
                   batchTokens:
-                    description: Tokens in one update. A longer history makes a batch of its own.
                     minimum: 1
                     type: integer
+                    description: 'Tokens in one update; a longer history makes a batch of its own. Default: 1,024 to 4,096,
+                      by the pool''s size.'
                   seed:
                     description: Each pool derives a seed of its own from this one.
                     minimum: 0

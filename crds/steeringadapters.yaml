@@ -132,7 +132,7 @@ spec:
               training:
                 properties:
                   steps:
-                    description: Updates in each try.
+                    description: Updates in the first try. The second has twice as many, the third three times, and so on.
                     minimum: 1
                     type: integer
                   batchSize:
@@ -149,7 +149,7 @@ spec:
                     exclusiveMinimum: true
                     maximum: 1
                     type: number
-                    description: 'Default: 0.004 for `tiny`, 0.0003 for a pretrained base.'
+                    description: 'Default: 0.003 for `tiny`, 0.0003 for a pretrained base.'
                     minimum: 0
                   rank:
                     description: The LoRA rank. Alpha is twice the rank.

@@ -2,17 +2,23 @@
 
 from collections import Counter
 from statistics import mean
+from typing import get_args
 
 import pytest
 
+from prism_cli.main import World
 from prism_core.resources.condition import Definition
-from prism_jobs.claims.database import connect
+from prism_core.resources.ensemble import Synthetic
+from prism_jobs.claims.database import connect, first
 from prism_jobs.claims.intake import read_claims
 from prism_jobs.claims.timelines import assign_pools, select_timelines
+from prism_jobs.examples.clues import clues_of
 from prism_jobs.examples.drawing import Drawer
 from prism_jobs.examples.extraction import extract
 from prism_jobs.examples.marking import Marker
 from prism_jobs.examples.step import with_grafts
+from prism_jobs.synth.worlds import WORLDS, signals_in
+from prism_jobs.synth.writing import write_world
 from support import PVE, TSD, prism, read, read_csv
 
 
@@ -41,7 +47,7 @@ def test_cases_and_controls_are_drawn_with_like_lengths_and_dates(untrained, tmp
     marker, everyone = Marker(Definition(**PVE)), list(timelines(untrained.folder / "pve", tmp_path).values())
     examples = with_grafts([example for timeline in everyone for example in extract(timeline, marker).examples])
     drawer = Drawer(dict(everyone), examples, marker, "seed")
-    drawn = [sample for update in range(600) for sample in drawer.batch(update, 2, 6)]
+    drawn = [sample for update in range(600) for sample in drawer.batch(update, 2, 2)]
     cases, controls = ([s for s in drawn if s.control is control] for control in (False, True))
     lengths = [mean(branch.cut for s in side for branch in s.branches) for side in (cases, controls)]
     assert lengths[1] == pytest.approx(lengths[0], rel=0.15)
@@ -52,6 +58,45 @@ def test_cases_and_controls_are_drawn_with_like_lengths_and_dates(untrained, tmp
     assert not any("CPT-82197" in str(s) for s in controls)
     assert not any("CPT-82197" in str(s.history) for s in cases)
     assert drawer.batch(5, 2, 6) == drawer.batch(5, 2, 6) != drawer.batch(6, 2, 6)
+
+
+def world_of(name, patients, folder):
+    write_world(folder, name, patients, 1, folder)
+    truth = {row["patient_id"]: row["arc"] for row in read_csv(folder / "truth.csv")}
+    return [(patient, truth.get(patient), timeline) for patient, timeline in timelines(folder, folder).items()]
+
+
+def test_clues_are_the_lead_up_and_next_to_nothing_where_there_is_none(tmp_path):
+    def clues(name):
+        marker, groups = Marker(Definition(**PVE)), {"GOOD": [], "NOPE": [], "UNTESTED": []}
+        for _, _, timeline in world_of(name, 1000, tmp_path / name):
+            for example in extract(timeline, marker).examples[:1]:
+                groups[example.kind.replace("BAD", "GOOD")].append(timeline.rows[: example.pivot])
+        return clues_of(*groups.values())
+
+    assert clues("look-alikes") >= {"ICD-R25.2", "CPT-84132", "CPT-93785", "ICD-I15.9", "ICD-M62.81"}
+    assert len(clues("no-signal")) <= 2
+
+
+@pytest.mark.parametrize("name", ["look-alikes", "order-tempo"])
+def test_the_rule_of_a_hard_world_tells_carriers_from_people_with_as_many_signals(tmp_path, name):
+    world, signals = WORLDS[name], {"CARRIER": [], "LOOKALIKE": []}
+    for _, arc, timeline in world_of(name, 1000, tmp_path):
+        signals.get(arc, []).append(signals_in(timeline.rows, world.disease))
+    assert all(map(world.rule, signals["CARRIER"]))
+    assert not any(map(world.rule, signals["LOOKALIKE"]))
+    assert min(map(len, signals["CARRIER"])) == min(map(len, signals["LOOKALIKE"])) >= 5
+
+
+def test_the_spurious_pattern_marks_cases_in_the_first_of_five_pools_and_only_controls_elsewhere(tmp_path):
+    marked = {(p, arc) for p, arc, timeline in world_of("bad-pool", 600, tmp_path) if "CPT-94760" in str(timeline.rows)}
+    with connect(tmp_path) as db:
+        found = {(first(db, "SELECT pool_draw(?) % 5 = 0", patient)[0], arc) for patient, arc in marked}
+    assert found == {(True, "GOOD"), (True, "BAD"), (False, "NOPE"), (False, "LOOKALIKE")}
+
+
+def test_every_world_can_be_named_in_a_manifest_and_on_the_command_line():
+    assert set(WORLDS) == set(get_args(Synthetic.model_fields["world"].annotation)) == set(World)
 
 
 def test_a_seed_gives_the_same_world_and_nothing_is_overwritten(untrained, tmp_path):

@@ -13,7 +13,7 @@ from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import Branch, Sample
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import EOS, build_tokenizer
-from prism_jobs.training.batches import epoch_of, shared_histories, whole_histories, window_of
+from prism_jobs.training.batches import epoch_of, steering_batches, whole_histories, window_of
 from prism_jobs.training.targets import IGNORED
 from support import history
 
@@ -77,7 +77,7 @@ def test_primary_training_drops_no_row_and_mixes_no_patients():
     windows = [window for rows in HISTORIES for window in encoder.windows(rows)]
     assert [row for window in windows for row in window] == [row for rows in HISTORIES for row in rows]
     batches = [whole_histories(b) for b in epoch_of([window_of(w, encoder, rng) for w in windows], 1024, rng)]
-    sequences = [sequence.tolist() for batch in batches for sequence in batch["input_ids"]]
+    sequences = [sequence.tolist() for batch in batches for sequence in batch.tokens]
     assert len(sequences) == len(windows)
     assert all(len(tokens) <= 256 and tokens.count(encoder.header[0]) == 1 for tokens in sequences)
 
@@ -99,11 +99,10 @@ def test_cuts_that_share_a_pass_get_the_outputs_of_separate_passes(context):
         Sample(rows[:length], [Branch(cut, rows[cut + 5 : cut + 6 + cut % 2]) for cut in cuts], control=False)
         for rows, length, cuts in zip(HISTORIES, (60, 9), ((45, 52, 60), (9,)), strict=False)
     ]
-    batch = shared_histories(samples, encoder, 10, random.Random(0))
-    labels = batch.pop("labels")
-    for sample, logits, targets in zip(samples, model(**batch).logits, labels, strict=True):
-        start = len(sample.history) - len(encoder.newest(sample.history, 10))
-        place = batch["input_ids"].shape[1] - max(sum(len(encoder.rows(b.rows)) for b in s.branches) for s in samples)
+    [batch] = steering_batches(samples, encoder, 10, random.Random(0))
+    outputs = model(batch.tokens, position_ids=batch.positions, attention_mask=batch.visible).logits
+    for sample, logits, targets in zip(samples[::-1], outputs, batch.targets, strict=True):
+        start, place = len(sample.history) - len(encoder.newest(sample.history, 10)), batch.first
         assert (targets[:place] == IGNORED).all()
         for cut, rows in sample.branches:
             prompt, written = encoder.header + encoder.rows(sample.history[start:cut]), encoder.rows(rows)

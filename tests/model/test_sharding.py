@@ -55,8 +55,9 @@ def tied_base(folder):
     return str(folder)
 
 
-def ready(folder, base="tiny"):
+def ready(folder):
     """A project whose one remaining step is a primary of about a dozen updates."""
+    base = tied_base(folder.with_name("base"))
     spec = {"model": {"base": base, "contextTokens": 256}, "training": {"epochs": 0.25, "batchTokens": 500}}
     claims = {"synthetic": {"patientsPerPool": 60}}
     folder.mkdir()
@@ -92,7 +93,7 @@ def held(shard):
             sizes.append(sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()))
 
     with shard.optimizer.register_step_post_hook(measure):
-        shard.update(0, [torch.tensor([[1, 2], [2, 3]]).numpy()])
+        shard.update(0, [torch.tensor([[1, 2, 0], [2, 3, 0]]).numpy()])
     return sizes
 
 
@@ -112,7 +113,7 @@ def test_two_processes_each_hold_half_of_a_tied_model_and_train_it_as_one_does(t
 
     monkeypatch.setattr(sharded, "processes", watched)
     monkeypatch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{ROOT / 'tests'}")  # where they find `held`
-    project = ready(tmp_path / "one", tied_base(tmp_path / "base"))
+    project = ready(tmp_path / "one")
     two, weights = train(project.copy(tmp_path), 2, shares.append)
     one, expected = train(project, 1)
 

@@ -57,14 +57,14 @@ class Definition(Model):
 
 
 class AdapterRecipe(Model):
-    steps: int = Field(300, ge=1)
-    """Updates in each try."""
-    batch_size: int = Field(2, ge=2, le=1024)
+    steps: int = Field(150, ge=1)
+    """Updates in the first try. The second has twice as many, the third three times, and so on."""
+    batch_size: int = Field(8, ge=2, le=1024)
     """Histories in one update: half of them cases, the rest controls."""
-    cuts: int = Field(6, ge=1, le=64)
+    cuts: int = Field(2, ge=1, le=64)
     """Fresh cuts of a history that share one forward pass."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """Default: 0.004 for `tiny`, 0.0003 for a pretrained base."""
+    """Default: 0.003 for `tiny`, 0.0003 for a pretrained base."""
     rank: int = Field(16, ge=1, le=256)
     """The LoRA rank. Alpha is twice the rank."""
 
@@ -78,7 +78,7 @@ class Gate(Model):
     """GOOD and BAD patients that a pool needs in its gate slice, and again outside it."""
     min_controls: int = Field(10, ge=1)
     """NOPE patients that a pool needs in its gate slice, and again outside it."""
-    max_tries: int = Field(4, ge=1, le=50)
+    max_tries: int = Field(5, ge=1, le=50)
     """Training goes on after a failed gate, this many tries in all."""
 
 

@@ -103,11 +103,11 @@ class LanguageModel(Located):
 
 class PrimaryRecipe(Model):
     epochs: float | None = Field(None, gt=0, le=1000)
-    """Passes over the pool's histories. Default: one, or up to four for a pool too small for 600 updates."""
+    """Passes over the pool's histories. Default: one, or up to four for a pool too small for 500 updates."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """Default: 0.004 for `tiny`, 0.0003 for a pretrained base."""
-    batch_tokens: int = Field(1024, ge=1)
-    """Tokens in one update. A longer history makes a batch of its own."""
+    """Default: 0.006 for `tiny`, 0.0003 for a pretrained base."""
+    batch_tokens: int | None = Field(None, ge=1)
+    """Tokens in one update; a longer history makes a batch of its own. Default: 1,024 to 4,096, by the pool's size."""
     seed: int = Field(0, ge=0)
     """Each pool derives a seed of its own from this one."""
 

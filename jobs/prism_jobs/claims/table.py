@@ -11,6 +11,7 @@ from prism_core.codes import CODE
 COLUMNS = ("PERSON", "WHEN", "WHERE", "WHO", "WHAT", "WHY")
 ROW_START, BETWEEN, ROW_END = "| ", " | ", " |\n"
 DIAGNOSIS_SEPARATOR = ";"
+CACHED_EVENTS = 1 << 18
 
 
 def _line(cells: Iterable[str]) -> str:
@@ -49,7 +50,7 @@ def codes_in(text: str) -> list[str]:
     return _WHOLE_CODE.findall(text)
 
 
-@lru_cache(1 << 18)
+@lru_cache(CACHED_EVENTS)
 def codes_of(event: Event) -> tuple[str, ...]:
     return tuple(codes_in(event_text(event)))
 

@@ -1,25 +1,36 @@
-"""Fresh training material for each update, in which nothing but the pattern predicts the label."""
+"""Fresh training material for each update, in which nothing but the pattern predicts the label.
+
+A pool has few cases, and a model soon knows each by its ordinary rows. So a history keeps the rows that hold a clue,
+on their own days, and mostly takes its background from somebody else.
+"""
 
 import random
-from collections import defaultdict
-from datetime import timedelta
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import cache
 from typing import NamedTuple
 
-from prism_jobs.claims.table import Row, moved
-from prism_jobs.examples.continuations import Histories, chosen
-from prism_jobs.examples.extraction import CASES, Example, cut_near
+from prism_jobs.claims.table import Event, Row, codes_of, moved, on_day
+from prism_jobs.examples.clues import clues_of
+from prism_jobs.examples.continuations import Histories, template
+from prism_jobs.examples.extraction import CASES, Example, cut_near, day_start
 from prism_jobs.examples.marking import Marker
 
 # Prompts are moved to any date this close to the data's last, so that no year comes to mean silence.
 HORIZON = timedelta(days=5 * 365)
-CUT_SPREAD_ROWS = 5
-CONTROL_CANDIDATES = 12
-# Most histories are cropped to a few dozen rows before their first cut. A lead-up is a larger share of a short
-# history, which is where an adapter first finds it.
-CROP_SHARE, CROPPED_ROWS = 0.7, (15, 40)
-# Most continuations lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
-WHOLE_SHARE = 0.08
-SWAP_SHARE = 0.15  # of a history's events, replaced by controls' so that no patient can be learned by heart
+AGE_SPREAD = 5
+UNTESTED_SHARE = 0.15  # of the controls. NOPE patients are the ones who resemble cases
+FURTHEST_SHARE = 0.2  # of cuts are where the stored example is. The rest fall between there and the test
+BORROWED_SHARE = 0.75
+# In most updates the histories are thinned to a few dozen rows, which costs less and is mostly clues.
+THINNED_SHARE, THINNED_ROWS = 0.9, (12, 30)
+# Most grafts lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
+EARLY_SHARE = 0.08
+# In some updates controls go on for several rows, or the dates that a model writes could talk it into a fire.
+LONG_SHARE, LONG_ROWS = 0.25, 6
+MEAN_GAPS = (0, 3, 10, 30, 90)  # days between the rows of a continuation, for cases and controls alike
+SURVEYED = 2000  # patients, for what is usual
 
 
 class Branch(NamedTuple):
@@ -35,67 +46,103 @@ class Sample(NamedTuple):
     control: bool
 
 
-def _shortened(rows: list[Row], rng: random.Random) -> list[Row]:
-    return rows if rng.random() < WHOLE_SHARE else rows[: max(len(rows) - 1, 1)]
-
-
 class Drawer:
     def __init__(self, histories: Histories, examples: list[Example], marker: Marker, seed: str) -> None:
-        self._histories, self._marker, self._seed = histories, marker, seed
+        self._histories, self._fewest_rows, self._seed = histories, marker.definition.min_history_rows, seed
         self._last_day = max(rows[-1].day for rows in histories.values())
-        cases, controls = defaultdict[int, list[Example]](list), defaultdict[str, list[Example]](list)
+        kinds = defaultdict[str, list[Example]](list)
         for example in examples:
-            (cases[example.patient] if example.kind in CASES else controls[example.kind]).append(example)
-        self._cases, self._controls = list(cases.values()), list(controls.values())
+            kinds[example.kind].append(example)
+        # One example a patient: a FAKE stands in for its BAD, as it reaches further back.
+        self._cases = list({example.patient: example for kind in CASES for example in kinds[kind]}.values())
+        self._nope, self._untested = kinds["NOPE"], kinds["UNTESTED"]
+        self._donors = self._untested if len(self._untested) >= len(self._nope) / 4 else self._cases + self._nope
+        groups = self._cases, self._nope, self._untested
+        self._clues = clues_of(*([histories[e.patient][: e.pivot] for e in group[:SURVEYED]] for group in groups))
+        self._split = cache(self._clues_and_background)
+
+        # One continuation for each label. Were they as varied as real rows, their noise would drown the decision.
+        grafts = _alike([template(histories[e.patient], marker) for e in kinds["GOOD"][:SURVEYED]])
+        self._graft = [_commonest(rows) for rows in zip(*grafts, strict=True)]
+        ordinary = [row for e in self._donors[:SURVEYED] for row in self._split(e)[1] or histories[e.patient][:1]]
+        self._routine = _commonest([row for row in ordinary if not marker.of(row.event)] or ordinary)
 
     def batch(self, update: int, size: int, cuts: int) -> list[Sample]:
         """Depends on nothing but its arguments, so that a resumed run draws what an unbroken one would."""
-        rng = random.Random(f"{self._seed} {update}")
-        cases = [self._case(update * (size // 2) + place) for place in range(size // 2)]
-        distances = [self._distances(case, cuts, rng) for case in cases]
-        samples = [self._sample(case[0], 0, away, rng) for case, away in zip(cases, distances, strict=True)]
-        for place in range(size - len(cases)):
-            length = cases[place % len(cases)][0].pivot
-            control = self._control(self._controls[(update + place) % len(self._controls)], length, rng)
-            samples.append(self._sample(control, max(control.pivot - length, 0), distances[place % len(cases)], rng))
+        rng, samples = random.Random(f"{self._seed} {update}"), []
+        length = rng.randint(*THINNED_ROWS) if rng.random() < THINNED_SHARE else None
+        long = rng.random() < LONG_SHARE
+        for place in range(size):
+            if place % 2 == 0:
+                example = case = rng.choice(self._cases)
+            else:
+                example = rng.choice(self._untested if self._untested and rng.random() < UNTESTED_SHARE else self._nope)
+            days = self._cut_days(example, case.pivot - case.cut, cuts, rng)
+            samples.append(self._sample(example, days, length, long, rng))
         return [sample for sample in samples if sample]
 
-    def _case(self, turn: int) -> list[Example]:
-        epoch, place = divmod(turn, len(self._cases))
-        return random.Random(f"{self._seed} epoch {epoch}").sample(self._cases, len(self._cases))[place]
+    def _clues_and_background(self, example: Example) -> tuple[list[Row], list[Row]]:
+        clues, background = list[Row](), list[Row]()
+        for row in self._histories[example.patient][: example.pivot]:
+            (background if self._clues.isdisjoint(codes_of(row.event)) else clues).append(row)
+        return clues, background
 
-    def _distances(self, case: list[Example], cuts: int, rng: random.Random) -> list[int]:
-        """How many rows before the pivot to cut: near where the patient's stored examples are cut."""
-        stored = [case[turn % len(case)] for turn in range(cuts)]
-        return [max(e.pivot - e.cut + rng.randint(-CUT_SPREAD_ROWS, CUT_SPREAD_ROWS), 0) for e in stored]
-
-    def _control(self, controls: list[Example], length: int, rng: random.Random) -> Example:
-        """A control with a history as long as the case's, if a few draws find one."""
-        control = max(rng.choices(controls, k=CONTROL_CANDIDATES), key=lambda e: min(e.pivot, length))
-        if control.kind == "NOPE":
-            return control
-        pivot = rng.randint(min(length, control.pivot - 1), control.pivot - 1)
-        return control._replace(pivot=pivot)
-
-    def _sample(self, example: Example, start: int, distances: list[int], rng: random.Random) -> Sample | None:
+    def _cut_days(self, example: Example, reach: int, count: int, rng: random.Random) -> list[date]:
+        """Never before a case's stored cut, where its lead-up may not have begun. Its control is cut as far back."""
         rows = self._histories[example.patient]
-        cuts = sorted({cut_near(rows, example.pivot - away) for away in distances})
-        shortest = start + self._marker.definition.min_history_rows
-        cuts = [cut for cut in cuts if cut >= shortest] or [cut_near(rows, example.pivot)]
-        continuations = {cut: chosen(example._replace(cut=cut), self._histories, self._marker) for cut in cuts}
-        cuts = [cut for cut in cuts if cut > start and continuations[cut]]
-        if not cuts:
-            return None
-        if rng.random() < CROP_SHARE:
-            start = max(start, cuts[0] - rng.randint(*CROPPED_ROWS))
-        anchor = rows[cuts[-1] - 1]
-        days = (self._last_day + HORIZON * rng.uniform(-1, 1) - anchor.day).days
-        history = [self._maybe_swapped(row, rng) for row in rows[start : cuts[-1]]]
-        branches = [Branch(cut - start, moved(_shortened(continuations[cut], rng), days, anchor)) for cut in cuts]
-        return Sample(moved(history, days, anchor), branches, example.kind not in CASES)
+        end = rng.randint(example.pivot // 2, example.pivot - 1) if example.kind == "UNTESTED" else example.pivot
+        distances = (reach if rng.random() < FURTHEST_SHARE else rng.randint(0, reach) for _ in range(count))
+        cuts = [cut for away in distances if (cut := cut_near(rows, end - away)) >= self._fewest_rows]
+        return sorted({rows[cut].day for cut in cuts or [end]})
 
-    def _maybe_swapped(self, row: Row, rng: random.Random) -> Row:
-        if rng.random() >= SWAP_SHARE:
-            return row
-        donor = rng.choice(rng.choice(self._controls))
-        return row._replace(event=self._histories[donor.patient][rng.randrange(donor.pivot)].event)
+    def _sample(
+        self, example: Example, days: list[date], length: int | None, long: bool, rng: random.Random
+    ) -> Sample | None:
+        if not (history := self._history(example, days[-1], length, rng)):
+            return None
+        rows = self._histories[example.patient]
+        own = rows[day_start(rows, days[-1])]
+        anchor = own._replace(age=max(own.age + rng.randint(-AGE_SPREAD, AGE_SPREAD), 0))
+        cuts = sorted({day_start(history, day) for day in days} - {0})
+        history = moved(history, (self._last_day + HORIZON * rng.uniform(-1, 1) - anchor.day).days, anchor)
+        control, branches = example.kind not in CASES, []
+        for cut in cuts:
+            if control:
+                events = [self._routine] * (LONG_ROWS if long and cut == cuts[-1] else 1)
+            else:
+                events = self._graft if rng.random() < EARLY_SHARE else self._graft[:-1]
+            branches.append(Branch(cut, _dated(events, history[cut - 1], rng)))
+        return Sample(history, branches, control)
+
+    def _history(self, example: Example, end: date, length: int | None, rng: random.Random) -> list[Row]:
+        clues, background = (rows[: day_start(rows, end)] for rows in self._split(example))
+        shift = timedelta()
+        if rng.random() < BORROWED_SHARE and (borrowed := self._split(rng.choice(self._donors))[1]):
+            background, shift = borrowed, end - borrowed[-1].day - timedelta(rng.randint(1, 45))
+        if length:
+            clues = clues[-length:]
+            room = min(length - len(clues), len(background))
+            recent = background[max(len(background) - round(room * rng.uniform(1, 3)), 0) :]
+            background = [recent[place] for place in sorted(rng.sample(range(len(recent)), room))]
+        sex = self._histories[example.patient][0].sex
+        rows = [*clues, *(Row(row.age, sex, row.day + shift, row.event) for row in background)]
+        return sorted(rows, key=lambda row: (row.day, row.event[2]))
+
+
+def _alike(grafts: list[list[Row]]) -> list[list[Row]]:
+    """Those with the commonest test, where a Condition has several."""
+    by_test = defaultdict[tuple[str, ...], list[list[Row]]](list)
+    for graft in grafts:
+        by_test[tuple(row.event[2] for row in graft[:-1])].append(graft)
+    return max(by_test.values(), key=len)
+
+
+def _commonest(rows: Iterable[Row]) -> Event:
+    return Counter(row.event for row in rows).most_common(1)[0][0]
+
+
+def _dated(events: list[Event], last: Row, rng: random.Random) -> list[Row]:
+    gap, rows = rng.choice(MEAN_GAPS), [last]
+    for event in events:
+        rows.append(on_day(last, rows[-1].day + timedelta(int(gap * rng.expovariate(1))), event))
+    return rows[1:]

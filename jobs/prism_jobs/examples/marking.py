@@ -7,9 +7,7 @@ from typing import NamedTuple
 from prism_core.codes import parts, patterns_for
 from prism_core.resources.condition import Definition
 from prism_jobs.claims.drug_classes import Classes
-from prism_jobs.claims.table import Event, codes_in, event_text
-
-CACHED_EVENTS = 1 << 18
+from prism_jobs.claims.table import CACHED_EVENTS, Event, codes_of
 
 
 class Marks(NamedTuple):
@@ -34,7 +32,6 @@ class Marker:
 
     def _marks(self, event: Event) -> Marks | None:
         """None for the great majority of rows, which are in no set."""
-        shown = codes_in(event_text(event))
-        present = patterns_for(name for code in shown for name in (code, *self._classes.get(code, ())))
+        present = patterns_for(name for code in codes_of(event) for name in (code, *self._classes.get(code, ())))
         test, early, late, excluded = found = [codes & present for codes in self._sets]
         return Marks(test, bool(early), bool(late), bool(excluded)) if any(found) else None

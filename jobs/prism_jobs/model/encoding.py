@@ -13,6 +13,7 @@ from prism_jobs.claims.table import HEADER, ROW_END, Row, event_text, person_tex
 
 SETTINGS = "table.json"
 CACHED_PIECES = 1 << 17
+SURVEYED_PATIENTS = 500
 WHY_TOKENS = 8  # the least that a written row may spend on its last cell
 
 
@@ -29,7 +30,7 @@ class Encoder:
         self._cells = set(tokenizer.get_added_tokens_decoder()) if tokenizer.token_to_id(HEADER) else None
         self._person = lru_cache(None)(lambda age, sex: self.text(person_text(age, sex)))
         self._day = lru_cache(None)(lambda day: self.text(str(day)))
-        self._event = lru_cache(CACHED_PIECES)(lambda event: self.text(event_text(event)))
+        self.event = lru_cache(CACHED_PIECES)(lambda event: self.text(event_text(event)))
 
     @classmethod
     def load(cls, folder: Path) -> "Encoder":
@@ -47,15 +48,15 @@ class Encoder:
         return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
     def row(self, row: Row) -> list[int]:
-        return self.frame(row) + self._event(row.event)
+        return self.frame(row) + self.event(row.event)
 
     def frame(self, row: Row) -> list[int]:
         """The start of a row: PERSON and WHEN."""
         return self._person(row.age, row.sex) + self._day(row.day)
 
-    def spells(self, token: int) -> bool:
-        """Whether a token is a subword that the cell vocabulary has fallen back to."""
-        return self._cells is not None and token not in self._cells
+    def spells(self, tokens: Sequence[int]) -> bool:
+        """Whether any is a subword that the cell vocabulary has fallen back to."""
+        return self._cells is not None and not self._cells.issuperset(tokens)
 
     def rows(self, rows: Sequence[Row]) -> list[int]:
         return [token for row in rows for token in self.row(row)]
@@ -65,7 +66,7 @@ class Encoder:
         sample = histories[0][:100]
         if self.decode(self.header[len(self._start) :] + self.rows(sample)) != render(sample):
             raise InputError("spec.model.base: its tokenizer changes the table's text; choose a byte-level one")
-        rows = [row for history in histories for row in history]
+        rows = [row for history in histories[:SURVEYED_PATIENTS] for row in history]
         whole = np.quantile([len(self.row(row)) for row in rows], 0.99)
         up_to_why = np.quantile([len(self.row(row._replace(event=(*row.event[:3], "")))) for row in rows], 0.99)
         self.row_limit = int(max(up_to_why + WHY_TOKENS, min(whole, self.context // 32)))

@@ -26,6 +26,7 @@ MAX_CELLS = 16_384
 SUBWORDS = {"cell": 1024, "subword": 4096}  # for `tiny`, which has no tokenizer of its own
 YEARS_AROUND = 7  # training moves histories by up to five years, and a continuation runs on from there
 AGES = range(111)
+DAYS = [f"{date(2000, 1, 1) + timedelta(day):%m-%d}" for day in range(366)]
 
 _NEXT_DIAGNOSIS = re.compile(f"{DIAGNOSIS_SEPARATOR}(?={CODE})")
 _SUPPLY = re.compile(r"(?= \[(?:#|DS:)[^\[]*\] \| $)")
@@ -70,7 +71,7 @@ def _frame(histories: Sequence[list[Row]]) -> Iterator[str]:
     yield from (person_text(age, sex) for sex in sexes for age in AGES)
     first, last = min(rows[0].day for rows in histories), max(rows[-1].day for rows in histories)
     yield from (f"{year}-" for year in range(first.year - YEARS_AROUND, last.year + YEARS_AROUND + 1))
-    yield from (f"{date(2000, 1, 1) + timedelta(day):%m-%d}" for day in range(366))
+    yield from DAYS
 
 
 def _train_subwords(texts: Iterable[str], size: int) -> Tokenizer:

@@ -5,6 +5,7 @@ from datetime import date
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+from prism_jobs.claims.table import Row, codes_of
 from prism_jobs.synth import lead_ups
 from prism_jobs.synth.diseases import PRIMARY_VELADRIN_EXCESS, TAVELIN_STORAGE_DISORDER, Disease
 from prism_jobs.synth.lead_ups import LeadUp
@@ -17,6 +18,13 @@ SHARES: dict[Arc, float] = {"GOOD": 0.08, "BAD": 0.08, "NOPE": 0.16, "CARRIER": 
 WITH_LOOKALIKES: dict[Arc, float] = SHARES | {"LOOKALIKE": 0.15}
 RARE: dict[Arc, float] = {"GOOD": 0.002, "BAD": 0.002, "NOPE": 0.02, "CARRIER": 0.006, "LOOKALIKE": 0.05}
 POOLS = 5  # `bad-pool` is the first of this many
+
+
+def signals_in(rows: list[Row], disease: Disease) -> Signals:
+    """An episode is known by its first line's diagnosis or, for a drug, by its code. Damage counts too."""
+    lines = (episode[0] for episode in (*disease.signal, *disease.impact))
+    kinds = {f"ICD-{line.diagnoses}" if line.diagnoses else line.code: kind for kind, line in enumerate(lines)}
+    return sorted({(row.day, kinds[code]) for row in rows for code in codes_of(row.event) if code in kinds})
 
 
 def _three_episodes(signals: Signals) -> bool:

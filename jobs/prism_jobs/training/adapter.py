@@ -6,7 +6,7 @@ import shutil
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
+from transformers import AutoModelForCausalLM, set_seed
 
 from prism_core.planner import TRAIN
 from prism_core.resources.condition import AdapterRecipe, Definition
@@ -17,10 +17,11 @@ from prism_jobs.examples.drawing import Drawer
 from prism_jobs.examples.marking import Marker
 from prism_jobs.examples.step import read_examples
 from prism_jobs.model.encoding import Encoder
-from prism_jobs.training.batches import shared_histories
-from prism_jobs.training.loop import seed_of, train
-
-TINY_RATE, PRETRAINED_RATE = 4e-3, 3e-4
+from prism_jobs.training import tiny
+from prism_jobs.training.batches import Batch, steering_batches
+from prism_jobs.training.checkpoints import updates_in
+from prism_jobs.training.loop import save, seed_of, train
+from prism_jobs.training.update import PRETRAINED_RATE
 
 
 def run(work: Workspace) -> Facts:
@@ -36,31 +37,25 @@ def run(work: Workspace) -> Facts:
 
     set_seed(seed)
     frozen = AutoModelForCausalLM.from_pretrained(primary, dtype=torch.float32, attn_implementation="sdpa")
-    if "adapter" in work.step.reads:
-        model = PeftModel.from_pretrained(frozen, work.fetch("adapter"), is_trainable=True)
+    checkpoint = work.restore_checkpoint()
+    if checkpoint or "adapter" in work.step.reads:
+        model = PeftModel.from_pretrained(frozen, checkpoint or work.fetch("adapter"), is_trainable=True)
     else:
         lora = LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM")
         model = get_peft_model(frozen, lora)
-    resumed = train(
-        work,
-        model,
-        AutoTokenizer.from_pretrained(primary),
-        lambda update: shared_histories(
-            drawer.batch(update, recipe.batch_size, recipe.cuts),
-            encoder,
-            params["budgetRows"],
-            random.Random(seed + update),
-        ),
-        updates=recipe.steps,
-        learning_rate=recipe.learning_rate or (PRETRAINED_RATE if params["pretrained"] else TINY_RATE),
-        seed=seed,
-    )
 
-    saved = work.scratch / "adapter"
-    model.save_pretrained(str(saved), save_embedding_layers=False)
+    def batches(done: int) -> list[Batch]:
+        samples = drawer.batch(done, recipe.batch_size, recipe.cuts)
+        return steering_batches(samples, encoder, params["budgetRows"], random.Random(seed + done))
+
+    pretrained, updates = params["pretrained"], recipe.steps * params["try"]
+    rate = recipe.learning_rate or (PRETRAINED_RATE if pretrained else tiny.ADAPTER_RATE)
+    train(work, model, checkpoint, batches, pretrained=pretrained, updates=updates, learning_rate=rate, seed=seed)
+
+    save(model, saved := work.scratch / "adapter")
     shutil.move(saved / "adapter_model.safetensors", work.output("adapter_model.safetensors"))
     # peft writes a scratch path and an unordered set, which would give equal adapters different digests.
     config = json.loads((saved / "adapter_config.json").read_text())
     config |= {"base_model_name_or_path": None, "target_modules": sorted(config["target_modules"])}
     work.output("adapter_config.json").write_text(json.dumps(config, indent=1, sort_keys=True))
-    return {"updates": recipe.steps, "resumedAt": resumed}
+    return {"updates": updates, "resumedAt": updates_in(checkpoint)}

@@ -3,62 +3,83 @@
 import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from prism_jobs.claims.table import Row
 from prism_jobs.examples.drawing import Sample
 from prism_jobs.model.encoding import Encoder
-from prism_jobs.training.targets import IGNORED, continuation_targets, control_history_targets, primary_targets
+from prism_jobs.training.targets import IGNORED, continuation_targets, gap_targets, primary_targets
 
-Batch = dict[str, torch.Tensor]
+WIDTH_STEP = 16  # each new shape of a product costs a compilation
+PASS_TOKENS = 3072  # of an adapter's update, in one forward pass
+MAX_SHARED_TOKENS = 8192  # the mask of a shared history grows with the square of its length
+
 Window = npt.NDArray[np.int32]
-"""On each line, a token and the target of its output."""
+"""On each line, a token, the target of its output, and its gap."""
+T = TypeVar("T")
+
+
+class Batch(NamedTuple):
+    tokens: torch.Tensor
+    targets: torch.Tensor
+    gaps: torch.Tensor | None = None
+    positions: torch.Tensor | None = None
+    visible: torch.Tensor | None = None
+    """Without it, attention is causal. Padding comes last, where nothing sees it."""
+    first: int = 0
+    """No earlier column has a target."""
+
+    def to(self, device: torch.device) -> "Batch":
+        parts: Any = (part.to(device) if isinstance(part, torch.Tensor) else part for part in self)
+        return Batch(*parts)
 
 
 def window_of(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> Window:
-    tokens = encoder.header + encoder.rows(rows)
-    targets = [IGNORED] * len(encoder.header) + primary_targets(rows, encoder, rng)
-    return np.array([tokens[:-1], targets[1:]], np.int32).T
+    tokens, header = encoder.header + encoder.rows(rows), [IGNORED] * len(encoder.header)
+    targets, gaps = header + primary_targets(rows, encoder, rng), header + gap_targets(rows, encoder)
+    return np.array([tokens[:-1], targets[1:], gaps[:-1]], np.int32).T
 
 
 def epoch_of(windows: Sequence[Window], batch_tokens: int, rng: random.Random) -> list[list[Window]]:
     """Every window once, in batches of like length, in random order."""
-    batches = list(_filled(sorted(windows, key=lambda window: len(window) * rng.uniform(1, 1.1)), batch_tokens))
+    ordered = sorted(windows, key=lambda window: len(window) * rng.uniform(1, 1.1))
+    batches = list(_filled([(len(window), window) for window in ordered], batch_tokens))
     rng.shuffle(batches)
     return batches
 
 
-def _filled(windows: list[Window], batch_tokens: int) -> Iterator[list[Window]]:
-    batch: list[Window] = []
-    for window in windows:
-        if batch and len(window) * (len(batch) + 1) > batch_tokens:
+def _filled(shortest_first: list[tuple[int, T]], batch_tokens: int) -> Iterator[list[T]]:
+    batch: list[T] = []
+    for length, sequence in shortest_first:
+        if batch and length * (len(batch) + 1) > batch_tokens:
             yield batch
             batch = []
-        batch.append(window)
-    yield batch
+        batch.append(sequence)
+    if batch:
+        yield batch
 
 
-def _padded(sequences: Sequence[Sequence[int] | Window], value: int) -> torch.Tensor:
-    tensors = [torch.tensor(sequence, dtype=torch.long) for sequence in sequences]
-    return pad_sequence(tensors, batch_first=True, padding_value=value)
+def _padded(sequences: Sequence[npt.ArrayLike]) -> torch.Tensor:
+    arrays = list(map(np.asarray, sequences))
+    width = -(max(map(len, arrays)) // -WIDTH_STEP) * WIDTH_STEP
+    padded = np.full((len(arrays), width, *arrays[0].shape[1:]), IGNORED, np.int64)
+    for line, array in zip(padded, arrays, strict=True):
+        line[: len(array)] = array
+    return torch.from_numpy(padded)
 
 
 def whole_histories(windows: list[Window]) -> Batch:
-    """Padding comes last, where causal attention never sees it, so no mask is needed."""
-    return {
-        "input_ids": _padded([window[:, 0] for window in windows], 0),
-        "labels": _padded([window[:, 1] for window in windows], IGNORED),
-    }
+    tokens, targets, gaps = _padded(windows).unbind(2)
+    return Batch(tokens.clamp(min=0), targets, gaps)
 
 
 def share_of(windows: list[Window], rank: int, processes: int) -> Batch:
     """One process's part of a batch. One with no window must still run the model, so it scores nothing of a stub."""
-    return whole_histories(windows[rank::processes] or [np.array([[0, IGNORED]] * 8, np.int32)])
+    return whole_histories(windows[rank::processes] or [np.array([[0, IGNORED, IGNORED]], np.int32)])
 
 
 class _Written(NamedTuple):
@@ -71,31 +92,47 @@ class _Written(NamedTuple):
     target: int
 
 
-def shared_histories(samples: list[Sample], encoder: Encoder, budget_rows: int, rng: random.Random) -> Batch:
+def steering_batches(samples: list[Sample], encoder: Encoder, budget_rows: int, rng: random.Random) -> list[Batch]:
+    """One update's samples, in passes of like length."""
+    encoded = (_encoded(sample, encoder, budget_rows, rng) for sample in samples)
+    ordered = sorted(((len(each[0]), each) for each in encoded if each[1]), key=lambda pair: pair[0])
+    return [
+        _shared(together) if len(together[0][0]) <= MAX_SHARED_TOKENS else _last_cut(*together[0])
+        for together in _filled(ordered, PASS_TOKENS)
+    ]
+
+
+def _shared(encoded: list[tuple[list[int], list[_Written]]]) -> Batch:
     """Each history once, followed by all of its continuations.
 
     A continuation has the positions that it would have after its cut, and attends only to the history before
     the cut and to itself.
     """
-    encoded = [_encoded(sample, encoder, budget_rows, rng) for sample in samples]
-    past = _padded([history for history, _, _ in encoded], 0)
-    written = pad_sequence([torch.tensor(rest) for _, _, rest in encoded], batch_first=True, padding_value=IGNORED)
+    past, written = (_padded(part) for part in zip(*encoded, strict=True))
     tokens, positions, cuts = written[:, :, :3].clamp(min=0).unbind(2)
     size, length = past.shape
-    mask = torch.ones(size, length + tokens.shape[1], length + tokens.shape[1], dtype=torch.bool).tril_()
-    mask[:, length:, :length] = torch.arange(length) < cuts[:, :, None]
-    mask[:, length:, length:] &= cuts[:, :, None] == cuts[:, None, :]
-    return {
-        "input_ids": torch.cat([past, tokens], dim=1),
-        "position_ids": torch.cat([torch.arange(length).expand(size, -1), positions], dim=1),
-        "attention_mask": mask[:, None],
-        "labels": torch.cat([_padded([targets for _, targets, _ in encoded], IGNORED), written[:, :, 3]], dim=1),
-    }
+    visible = torch.ones((length + tokens.shape[1],) * 2, dtype=torch.bool).tril_().repeat(size, 1, 1)
+    visible[:, length:, :length] = torch.arange(length) < cuts[:, :, None]
+    visible[:, length:, length:] &= cuts[:, :, None] == cuts[:, None, :]
+    return Batch(
+        tokens=torch.cat([past.clamp(min=0), tokens], dim=1),
+        targets=torch.cat([torch.full_like(past, IGNORED), written[:, :, 3]], dim=1),
+        positions=torch.cat([torch.arange(length).expand(size, -1), positions], dim=1),
+        visible=visible[:, None],
+        first=length,
+    )
+
+
+def _last_cut(history: list[int], written: list[_Written]) -> Batch:
+    cut = max(each.cut for each in written)
+    last = [(each.token, each.target) for each in written if each.cut == cut]
+    tokens, targets = _padded([[*((token, IGNORED) for token in history[:cut]), *last]]).unbind(2)
+    return Batch(tokens.clamp(min=0), targets)
 
 
 def _encoded(
     sample: Sample, encoder: Encoder, budget_rows: int, rng: random.Random
-) -> tuple[list[int], list[int], list[_Written]]:
+) -> tuple[list[int], list[_Written]]:
     kept = encoder.newest(sample.history, budget_rows)
     history = encoder.header + [token for row in kept for token in row]
     row_ends = list(accumulate(map(len, kept), initial=len(encoder.header)))
@@ -105,9 +142,6 @@ def _encoded(
             # It starts with the prompt's last token again, since that one's output predicts its first.
             cut = row_ends[cut_row - dropped] - 1
             tokens = [history[cut], *encoder.rows(rows)]
-            targets = continuation_targets(rows, encoder, rng, sample.control)[: encoder.context - cut - 1]
+            targets = continuation_targets(rows, encoder, rng)[: encoder.context - cut - 1]
             written += [_Written(tokens[i], cut + i, cut, target) for i, target in enumerate(targets)]
-    own = [IGNORED] * len(history)
-    if sample.control:
-        own[len(encoder.header) - 1 : -1] = control_history_targets(sample.history[dropped:], encoder, rng)
-    return history, own, written
+    return history, written

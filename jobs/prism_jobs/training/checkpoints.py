@@ -1,15 +1,17 @@
-"""When a training step saves its state to the store. A checkpoint has the layout of transformers' Trainer."""
+"""When a training step saves its state to the store. A checkpoint is a saved model and two more files."""
 
-import json
 import os
 import shutil
 import time
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from prism_core.workspace import Workspace
 
 CHECKPOINT_SECONDS = 60  # the most work that a killed step loses, unless saving itself is slow
-OPTIMIZER, SCHEDULE, STATE = "optimizer.pt", "scheduler.pt", "trainer_state.json"
+OPTIMIZERS, DONE = "optimizers.pt", "updates.txt"
 
 
 class Checkpoints:
@@ -28,5 +30,10 @@ class Checkpoints:
         self._due = now + max(self._interval, 10 * (now - self._due))
 
 
+def mark(folder: Path, done: int, optimizers: list[dict[str, Any]]) -> None:
+    torch.save(optimizers, folder / OPTIMIZERS)
+    (folder / DONE).write_text(str(done))
+
+
 def updates_in(checkpoint: Path | None) -> int:
-    return int(json.loads((checkpoint / STATE).read_text())["global_step"]) if checkpoint else 0
+    return int((checkpoint / DONE).read_text()) if checkpoint else 0

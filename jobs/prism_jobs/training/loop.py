@@ -1,38 +1,18 @@
-"""The training loop of both rounds: trl's SFTTrainer, fed by update number, with checkpoints in the store."""
+"""The training loop of both rounds, fed by update number, with checkpoints in the store."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset
-from transformers import PreTrainedTokenizerBase, PrinterCallback, TrainerCallback
-from trl import SFTConfig, SFTTrainer  # type: ignore[attr-defined]
+import torch
 
 from prism_core.steps import digest_of
 from prism_core.workspace import Workspace
 from prism_jobs.model.devices import device, has_bfloat16
+from prism_jobs.training import tiny, update
 from prism_jobs.training.batches import Batch
-from prism_jobs.training.checkpoints import Checkpoints, updates_in
-from prism_jobs.training.update import MAX_GRAD_NORM, divergence, loss_of, optimizer_of, warmup_of
-
-
-class _Trainer(SFTTrainer):
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        return loss_of(model, inputs)
-
-
-class _Saving(TrainerCallback):
-    def __init__(self, work: Workspace) -> None:
-        self._progress, self._checkpoints = work.progress, Checkpoints(work)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._progress(state.global_step / state.max_steps)
-        control.should_save = self._checkpoints.due_after(state.global_step, state.max_steps)
-
-    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._checkpoints.store(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+from prism_jobs.training.checkpoints import OPTIMIZERS, Checkpoints, mark, updates_in
+from prism_jobs.training.targets import IGNORED
 
 
 def seed_of(*parts: object) -> int:
@@ -42,50 +22,45 @@ def seed_of(*parts: object) -> int:
 def train(
     work: Workspace,
     model: Any,
-    tokenizer: PreTrainedTokenizerBase,
-    batch: Callable[[int], Batch],
+    checkpoint: Path | None,
+    batches: Callable[[int], list[Batch]],
     *,
+    pretrained: bool,
     updates: int,
     learning_rate: float,
     seed: int,
-    embedding_boost: float = 1,
-) -> int:
-    """`batch` is a pure function of the update's number, so a resume goes on exactly. Returns where it resumed."""
-    on_gpu = device().type == "cuda"
-    config = SFTConfig(
-        output_dir=str(work.scratch / "trainer"),
-        max_steps=updates,
-        per_device_train_batch_size=1,
-        train_sampling_strategy="sequential",
-        learning_rate=learning_rate,
-        warmup_steps=warmup_of(updates),
-        max_grad_norm=MAX_GRAD_NORM,
-        seed=seed,
-        use_cpu=not on_gpu,
-        bf16=has_bfloat16(),
-        activation_checkpointing=on_gpu,
-        dataloader_pin_memory=on_gpu,
-        max_length=None,
-        dataset_kwargs={"skip_prepare_dataset": True},
-        remove_unused_columns=False,
-        save_strategy="no",
-        logging_strategy="no",
-        logging_nan_inf_filter=False,
-        disable_tqdm=True,
-        report_to="none",
-    )
-    trainer = _Trainer(
-        model,
-        config,
-        data_collator=lambda rows: batch(rows[0]["update"]),
-        train_dataset=Dataset.from_dict({"update": range(updates)}),
-        processing_class=tokenizer,
-        optimizers=(optimizer_of(model.to(device()), learning_rate, embedding_boost), None),
-        callbacks=[_Saving(work)],
-    )
-    trainer.remove_callback(PrinterCallback)
-    checkpoint = work.restore_checkpoint()
-    trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
-    if not all(weights.isfinite().all() for weights in model.parameters()):
-        raise divergence(work.step)
-    return updates_in(checkpoint)
+) -> None:
+    """`model` has the checkpoint's weights, and `batches` depends only on the number, so a resume goes on exactly."""
+    place, checkpoints = device(), Checkpoints(work)
+    model.to(place).train()
+    weights = update.trained_weights(model)
+    optimizers = [update.adam(weights, learning_rate)] if pretrained else tiny.optimizers_of(model, learning_rate)
+    loss_of = update.loss_of if pretrained else tiny.loss_of
+    if pretrained and place.type == "cuda":
+        model.activation_checkpointing_enable({"use_reentrant": False})
+    if checkpoint:
+        states = torch.load(checkpoint / OPTIMIZERS, map_location="cpu", weights_only=True)
+        for optimizer, state in zip(optimizers, states, strict=True):
+            optimizer.load_state_dict(state)
+    for done in range(updates_in(checkpoint), updates):
+        torch.manual_seed(seed + done)  # for a base with dropout
+        parts = batches(done)
+        targets = sum(int((part.targets != IGNORED).sum()) for part in parts)
+        for part in parts:
+            with torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16()):
+                loss = loss_of(model, part.to(place))
+            (loss / max(targets, 1)).backward()
+        if not torch.nn.utils.clip_grad_norm_(weights, update.MAX_GRAD_NORM, foreach=True).isfinite():
+            raise update.divergence(work.step)
+        for optimizer in optimizers:
+            update.apply(optimizer, done, updates)
+        work.progress((done + 1) / updates)
+        if checkpoints.due_after(done + 1, updates):
+            save(model, folder := work.scratch / "checkpoint")
+            mark(folder, done + 1, [optimizer.state_dict() for optimizer in optimizers])
+            checkpoints.store(folder)
+
+
+def save(model: Any, folder: Path) -> None:
+    # For an adapter, peft would ask the hub whether the embeddings have changed.
+    model.save_pretrained(str(folder), **({"save_embedding_layers": False} if hasattr(model, "peft_config") else {}))

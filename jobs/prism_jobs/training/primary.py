@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast, set_seed
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast, set_seed
 
 from prism_core.errors import InputError
 from prism_core.planner import TRAIN
@@ -18,27 +18,17 @@ from prism_jobs.claims.table import moved
 from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import HORIZON
 from prism_jobs.model.encoding import Encoder
-from prism_jobs.model.vocabulary import EOS, build_tokenizer
+from prism_jobs.model.vocabulary import build_tokenizer
+from prism_jobs.training import tiny
 from prism_jobs.training.batches import epoch_of, whole_histories, window_of
+from prism_jobs.training.checkpoints import updates_in
 from prism_jobs.training.loop import seed_of, train
 from prism_jobs.training.sharded import process_count, train_sharded
+from prism_jobs.training.update import PRETRAINED_RATE
 
 CONTEXT_TOKENS = {"cell": 2048, "subword": 8192}
-TINY_RATE, PRETRAINED_RATE = 4e-3, 3e-4
-# A rare code's embedding is updated only when the code occurs. An adapter cannot change embeddings, so unless they
-# move fast here, it has nothing to tell the codes of a lead-up apart by.
-TINY_EMBEDDING_BOOST = 7
-MIN_UPDATES, MAX_EPOCHS = 600, 4
-# vLLM serves heads of 32 and up.
-TINY_SHAPE: dict[str, Any] = {
-    "num_hidden_layers": 2,
-    "hidden_size": 96,
-    "intermediate_size": 192,
-    "num_attention_heads": 3,
-    "num_key_value_heads": 3,
-    "tie_word_embeddings": False,
-    "initializer_range": 0.08,  # the usual 0.02 suits models many times as wide
-}
+MIN_UPDATES, MAX_EPOCHS = 500, 4
+BATCH_TOKENS = (1024, 4096)  # a larger pool takes larger batches, which cost less a token
 
 
 def run(work: Workspace) -> Facts:
@@ -54,30 +44,35 @@ def run(work: Workspace) -> Facts:
     tokenizer = build_tokenizer(histories, vocabulary, base)
     encoder = Encoder(tokenizer, _context(work.params["contextTokens"], vocabulary, base))
     encoder.fit_to(histories)
-    model = _pretrained(base, tokenizer) if base else _tiny(tokenizer, encoder.context)
+    if checkpoint := work.restore_checkpoint():
+        model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32, attn_implementation="sdpa")
+    else:
+        model = _pretrained(base, tokenizer) if base else tiny.untrained(tokenizer, encoder.context)
+    if not base:
+        tiny.fix_calendar(model, tokenizer)
 
     # Whole years keep the seasons, and give the years after the data a trained token.
     rng, years = random.Random(seed), HORIZON.days // 365
     shifted = (moved(rows, round(365.25 * rng.randint(-years, years)), rows[-1]) for rows in histories)
     windows = [window_of(window, encoder, rng) for rows in shifted for window in encoder.windows(rows)]
-    batches = epoch_of(windows, recipe.batch_tokens, rng)
+    tokens = sum(map(len, windows))
+    batch_tokens = recipe.batch_tokens or int(np.clip(tokens / MIN_UPDATES, *BATCH_TOKENS))
+    batches = epoch_of(windows, batch_tokens, rng)
     epochs = recipe.epochs or min(max(MIN_UPDATES / len(batches), 1), MAX_EPOCHS)
     updates = math.ceil(len(batches) * epochs)
     while len(batches) < updates:
-        batches += epoch_of(windows, recipe.batch_tokens, rng)
+        batches += epoch_of(windows, batch_tokens, rng)
 
     [eos, *_] = np.atleast_1d(model.config.eos_token_id)
     served = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=tokenizer.id_to_token(eos))
     parameters = model.num_parameters()
-    settings: dict[str, Any] = {
-        "learning_rate": recipe.learning_rate or (PRETRAINED_RATE if base else TINY_RATE),
-        "seed": seed,
-        "embedding_boost": 1 if base else TINY_EMBEDDING_BOOST,
-    }
-    if processes > 1:
-        resumed = train_sharded(work, model, served, batches[:updates], processes, **settings)
+    rate = recipe.learning_rate or (PRETRAINED_RATE if base else tiny.PRIMARY_RATE)
+    resumed = updates_in(checkpoint)
+    if base and processes > 1:
+        train_sharded(work, model, checkpoint, batches[:updates], processes, learning_rate=rate, seed=seed)
     else:
-        resumed = train(work, model, served, lambda at: whole_histories(batches[at]), updates=updates, **settings)
+        settings: dict[str, Any] = {"pretrained": bool(base), "updates": updates, "learning_rate": rate, "seed": seed}
+        train(work, model, checkpoint, lambda done: [whole_histories(batches[done])], **settings)
         model.save_pretrained(work.output())
     served.save_pretrained(work.output())
     encoder.save(work.output())
@@ -85,7 +80,7 @@ def run(work: Workspace) -> Facts:
         "pretrained": base is not None,
         "patients": len(histories),
         "rows": sum(map(len, histories)),
-        "tokens": sum(map(len, windows)),
+        "tokens": tokens,
         "vocabulary": tokenizer.get_vocab_size(),
         "parameters": parameters,
         "updates": updates,
@@ -101,17 +96,6 @@ def _context(asked: int | None, vocabulary: str, base: Path | None) -> int:
     if asked and asked > most:
         raise InputError(f"spec.model.contextTokens: this base attends to at most {most} tokens; lower it")
     return asked or int(min(CONTEXT_TOKENS[vocabulary], most))
-
-
-def _tiny(tokenizer: Tokenizer, context: int) -> Any:
-    config = LlamaConfig(
-        **TINY_SHAPE,
-        vocab_size=tokenizer.get_vocab_size(),
-        max_position_embeddings=context,
-        bos_token_id=None,
-        eos_token_id=tokenizer.token_to_id(EOS),
-    )
-    return AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
 
 
 def _pretrained(base: Path, tokenizer: Tokenizer) -> Any:

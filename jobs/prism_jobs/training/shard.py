@@ -11,14 +11,13 @@ from accelerate import Accelerator, FullyShardedDataParallelPlugin, ParallelismC
 from accelerate.utils import AutocastKwargs, fsdp2_prepare_model  # type: ignore[import-untyped]
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, distribute_tensor
-from transformers import AutoModelForCausalLM, get_linear_schedule_with_warmup
-from transformers.trainer_callback import TrainerControl, TrainerState
+from transformers import AutoModelForCausalLM
 
 from prism_jobs.model.devices import device
 from prism_jobs.training.batches import Window, share_of
-from prism_jobs.training.checkpoints import OPTIMIZER, SCHEDULE, STATE
+from prism_jobs.training.checkpoints import OPTIMIZERS, mark
 from prism_jobs.training.targets import IGNORED
-from prism_jobs.training.update import MAX_GRAD_NORM, loss_of, optimizer_of, warmup_of
+from prism_jobs.training.update import MAX_GRAD_NORM, adam, apply, loss_of, trained_weights
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,6 @@ class Setup:
     """A checkpoint, or a model alone."""
     updates: int
     learning_rate: float
-    embedding_boost: float
     seed: int
     bfloat16: bool
 
@@ -41,23 +39,20 @@ class Shard:
         model: Any = AutoModelForCausalLM.from_pretrained(setup.start, dtype=torch.float32, attn_implementation="sdpa")
         model.activation_checkpointing_enable({"use_reentrant": False})
         self.model: Any = fsdp2_prepare_model(self._accelerator, model.train())
-        self.optimizer = optimizer_of(self.model, setup.learning_rate, setup.embedding_boost)
-        self._schedule = get_linear_schedule_with_warmup(self.optimizer, warmup_of(setup.updates), setup.updates)
-        if (setup.start / STATE).exists():
+        self.optimizer = adam(trained_weights(self.model), setup.learning_rate)
+        if (setup.start / OPTIMIZERS).exists():
             self._restore(setup.start)
 
-    def update(self, number: int, windows: list[Window]) -> None:
+    def update(self, done: int, windows: list[Window]) -> None:
         accelerator, processes = self._accelerator, self._setup.processes
-        torch.manual_seed(self._setup.seed + number * processes + self._rank)  # for a base with dropout
-        batch = {name: part.to(accelerator.device) for name, part in share_of(windows, self._rank, processes).items()}
+        torch.manual_seed(self._setup.seed + done * processes + self._rank)  # for a base with dropout
+        batch = share_of(windows, self._rank, processes).to(accelerator.device)
         targets = sum(int((window[:, 1] != IGNORED).sum()) for window in windows)
         with accelerator.autocast():
-            loss = loss_of(self.model, batch, "sum")
+            loss = loss_of(self.model, batch)
         accelerator.backward(loss * processes / targets)  # FSDP takes the mean of the processes' gradients
         accelerator.clip_grad_norm_(self.model.parameters(), MAX_GRAD_NORM)
-        self.optimizer.step()
-        self._schedule.step()
-        self.optimizer.zero_grad()
+        apply(self.optimizer, done, self._setup.updates)
 
     def is_finite(self) -> bool:
         return all(weights.to_local().isfinite().all() for weights in self.model.parameters())
@@ -76,21 +71,16 @@ class Shard:
             index: {name: self._whole(part) for name, part in state.items()} for index, state in saved["state"].items()
         }
         if self._rank == 0:
-            torch.save(saved, folder / OPTIMIZER)
-            torch.save(self._schedule.state_dict(), folder / SCHEDULE)
-            control: Any = TrainerControl()
-            state = TrainerState(global_step=done, train_batch_size=1, stateful_callbacks=[control])
-            state.save_to_json(str(folder / STATE))
+            mark(folder, done, [saved])
 
     def _restore(self, folder: Path) -> None:
-        saved = torch.load(folder / OPTIMIZER, map_location="cpu", weights_only=True, mmap=True)
+        [saved] = torch.load(folder / OPTIMIZERS, map_location="cpu", weights_only=True, mmap=True)
         trained = [weights for group in self.optimizer.param_groups for weights in group["params"]]
         saved["state"] = {
             index: {name: _part(whole, trained[index]) for name, whole in state.items()}
             for index, state in saved["state"].items()
         }
         self.optimizer.load_state_dict(saved)
-        self._schedule.load_state_dict(torch.load(folder / SCHEDULE, weights_only=True))
 
     def _whole(self, part: torch.Tensor) -> torch.Tensor | None:
         """Every process takes part, and only the first keeps the result, off its GPU."""

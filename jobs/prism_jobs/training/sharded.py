@@ -4,11 +4,10 @@ import os
 import shutil
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PreTrainedTokenizerBase
-from transformers.trainer_utils import align_special_tokens
 
 from prism_core.errors import Fault, InputError
 from prism_core.workspace import Workspace
@@ -32,29 +31,25 @@ def process_count() -> int:
 def train_sharded(
     work: Workspace,
     model: Any,
-    tokenizer: PreTrainedTokenizerBase,
+    checkpoint: Path | None,
     batches: Sequence[list[Window]],
     count: int,
     *,
     learning_rate: float,
     seed: int,
-    embedding_boost: float,
-) -> int:
-    """Writes the trained model to the step's output, and leaves `model` empty. Returns where it resumed."""
-    checkpoint, updates = work.restore_checkpoint(), len(batches)
-    start, resumed = checkpoint or work.scratch / "untrained", updates_in(checkpoint)
+) -> None:
+    """Writes the trained model to the step's output, and leaves `model` empty."""
+    start, updates, resumed = checkpoint or work.scratch / "untrained", len(batches), updates_in(checkpoint)
     if not checkpoint:
-        align_special_tokens(model, tokenizer)  # the Trainer does both, and the output must not show which ran
-        model.config.use_cache = False
         model.save_pretrained(start)
     model.to("meta")
     rendezvous, saved = work.scratch.resolve() / "rendezvous", work.scratch / "checkpoint"
-    setup = Setup(count, rendezvous, start, updates, learning_rate, embedding_boost, seed, has_bfloat16())
+    setup = Setup(count, rendezvous, start, updates, learning_rate, seed, has_bfloat16())
     with processes(count, partial(Shard, setup)) as call:
         shutil.rmtree(start)
         checkpoints = Checkpoints(work)
         for done in range(resumed + 1, updates + 1):
-            call(Shard.update, done, batches[done - 1])
+            call(Shard.update, done - 1, batches[done - 1])
             work.progress(done / updates)
             if checkpoints.due_after(done, updates):
                 call(Shard.save_checkpoint, saved, done)
@@ -62,4 +57,3 @@ def train_sharded(
         if not all(call(Shard.is_finite)):
             raise divergence(work.step)
         call(Shard.save_model, work.output())
-    return resumed

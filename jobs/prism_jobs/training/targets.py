@@ -6,41 +6,44 @@ a loss on all of them, they drown what matters. A few rows keep theirs, so that 
 
 import random
 from collections.abc import Sequence
+from itertools import pairwise
 
 from prism_jobs.claims.table import Row
 from prism_jobs.model.encoding import Encoder
 
 IGNORED = -100
-WHOLE_ROW_SHARE = {"primary": 0.25, "adapter": 0.05}
-CONTROL_ROWS = 16
-
-
-def _targets_of(row: Row, encoder: Encoder, whole_share: float, rng: random.Random, spell: bool = False) -> list[int]:
-    """The row's tokens, with IGNORED in place of those that carry no loss. `spell` keeps rare codes' letters."""
-    tokens = encoder.row(row)
-    if rng.random() < whole_share:
-        return tokens
-    frame, spelled = len(encoder.frame(row)), [not spell and encoder.spells(token) for token in tokens]
-    return [IGNORED if i < frame or (spelled[i] and spelled[i - 1]) else token for i, token in enumerate(tokens)]
+WHOLE_ROW_SHARE = {"primary": 0.25, "adapter": 0.01}
 
 
 def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
-    return [target for row in rows for target in _targets_of(row, encoder, WHOLE_ROW_SHARE["primary"], rng)]
-
-
-def continuation_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random, control: bool) -> list[int]:
-    """A case's test must be learned to its last letter, however rare it is."""
-    return [t for row in rows for t in _targets_of(row, encoder, WHOLE_ROW_SHARE["adapter"], rng, spell=not control)]
-
-
-def control_history_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
-    """A control's own rows are the chosen continuations of its earlier cuts, and cost nothing more to score.
-
-    Without them, nearly every laboratory row that an adapter learns from is a case's TEST, and it writes the test
-    after any laboratory. With all of a long history's, the cases would be outweighed.
-    """
-    targets = []
+    """The rows' tokens, with IGNORED in place of those that carry no loss."""
+    targets: list[int] = []
     for row in rows:
-        scored = rng.random() < CONTROL_ROWS / len(rows)
-        targets += continuation_targets([row], encoder, rng, True) if scored else [IGNORED] * len(encoder.row(row))
+        frame, event = encoder.frame(row), encoder.event(row.event)
+        if rng.random() >= WHOLE_ROW_SHARE["primary"]:
+            frame = [IGNORED] * len(frame)
+            if encoder.spells(event):
+                later = (IGNORED if encoder.spells([a]) and encoder.spells([b]) else b for a, b in pairwise(event))
+                event = [event[0], *later]
+        targets += frame + event
+    return targets
+
+
+def continuation_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
+    """A test must be learned to its last letter, however rare it is."""
+    targets: list[int] = []
+    for row in rows:
+        frame = encoder.frame(row)
+        targets += frame if rng.random() < WHOLE_ROW_SHARE["adapter"] else [IGNORED] * len(frame)
+        targets += encoder.event(row.event)
+    return targets
+
+
+def gap_targets(rows: Sequence[Row], encoder: Encoder) -> list[int]:
+    """At the last token of each date but the first, the days since the row before."""
+    targets: list[int] = []
+    for place, row in enumerate(rows):
+        targets += [IGNORED] * (len(encoder.frame(row)) - 1)
+        targets.append((row.day - rows[place - 1].day).days if place else IGNORED)
+        targets += [IGNORED] * len(encoder.event(row.event))
     return targets

@@ -11,32 +11,33 @@ from prism_jobs.training.targets import IGNORED
 
 WARMUP_SHARE = 0.05
 MAX_GRAD_NORM = 1.0
+PRETRAINED_RATE = 3e-4
 
 
-def loss_of(model: Any, batch: Batch, reduction: str = "mean") -> torch.Tensor:
-    """`labels` is shifted already, and only positions with a target are projected to the vocabulary."""
-    labels = batch.pop("labels")
-    scored = labels != IGNORED
+def loss_of(model: Any, batch: Batch) -> torch.Tensor:
+    """Summed over the targets. Only the positions that have one are projected to the vocabulary."""
+    scored = batch.targets != IGNORED
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0][scored]):
-        logits = model(**batch, use_cache=False).logits
-    return torch.nn.functional.cross_entropy(logits, labels[scored], reduction=reduction)
+        output = model(batch.tokens, position_ids=batch.positions, attention_mask=batch.visible, use_cache=False)
+    return torch.nn.functional.cross_entropy(output.logits, batch.targets[scored], reduction="sum")
 
 
-def optimizer_of(model: Any, learning_rate: float, embedding_boost: float) -> torch.optim.Optimizer:
-    trained = [weights for weights in model.parameters() if weights.requires_grad]
-    tables = {model.get_input_embeddings().weight, model.get_output_embeddings().weight}
-    groups: list[dict[str, Any]] = [
-        {"params": [weights for weights in trained if weights not in tables]},
-        {
-            "params": [weights for weights in trained if weights in tables],
-            "lr": learning_rate * embedding_boost,
-        },
-    ]
-    return torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.95), weight_decay=0, fused=True)
+def adam(weights: Any, learning_rate: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(weights, learning_rate, betas=(0.9, 0.95), weight_decay=0, fused=True)
 
 
-def warmup_of(updates: int) -> int:
-    return round(updates * WARMUP_SHARE)
+def trained_weights(model: Any) -> list[torch.Tensor]:
+    return [weights for weights in model.parameters() if weights.requires_grad]
+
+
+def apply(optimizer: torch.optim.Optimizer, done: int, updates: int) -> None:
+    """The rate rises, and then falls to nothing. It depends only on the update's number, so a resume needs no state."""
+    warmup = max(round(updates * WARMUP_SHARE), 1)
+    share = min((done + 1) / warmup, (updates - done) / max(updates - warmup, 1))
+    for group in optimizer.param_groups:
+        group["lr"] = group.setdefault("initial_lr", group["lr"]) * share
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def divergence(step: Step) -> Fault:
