@@ -15,7 +15,7 @@ from benchmarks.runs import Figures, example, prism, read_csv, run
 from prism_core.planner import TRAIN
 from prism_core.resources.condition import Definition
 from prism_core.resources.screening_run import votes_needed
-from prism_jobs.claims.database import connect, first
+from prism_jobs.claims.database import connect
 from prism_jobs.claims.intake import read_claims
 from prism_jobs.claims.table import Row
 from prism_jobs.claims.timelines import assign_pools, read_timelines, select_timelines
@@ -23,7 +23,7 @@ from prism_jobs.evidence import counting
 from prism_jobs.examples.extraction import extract
 from prism_jobs.examples.marking import Marker
 from prism_jobs.synth.worlds import WORLDS, signals_in
-from prism_jobs.voting.screening_cohort import _STANDING
+from prism_jobs.voting.standing import PRESENT, judge_standing
 
 SEEDS = (11, 12, 13)  # the recipe was developed on 50 and up
 CODE_SETS = ("test", "early", "late")
@@ -131,12 +131,11 @@ def _members(folder: Path, pools: int, marker: Marker) -> Iterator[Member]:
     truth = {row["patient_id"]: row["arc"] for row in read_csv(folder / "members/truth.csv")}
     with connect(folder) as db:
         read_claims(db, str(folder / "members"), folder)
-        db.execute(_STANDING, {"last": first(db, "SELECT quantile_disc(service_date, 0.999) FROM events")[0]})
+        judge_standing(db)
         assign_pools(db, pools, 0)
-        present = "pool = ? AND patient_id IN (SELECT patient_id FROM standing WHERE reason ISNULL)"
         for pool in range(pools):
             ids = dict(db.execute("SELECT patient, patient_id FROM patients WHERE pool = ?", [pool]).fetchall())
-            for timeline in select_timelines(db, present, pool):
+            for timeline in select_timelines(db, PRESENT, pool):
                 if [example.kind for example in extract(timeline, marker).examples] == ["UNTESTED"]:
                     yield Member(ids[timeline.patient], pool, truth.get(ids[timeline.patient], ""), timeline.rows)
 

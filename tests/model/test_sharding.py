@@ -112,7 +112,7 @@ def test_two_processes_each_hold_half_of_a_tied_model_and_train_it_as_one_does(t
             holdings.extend(call(held))
 
     monkeypatch.setattr(sharded, "processes", watched)
-    monkeypatch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{ROOT / 'tests'}")  # where they find `held`
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{ROOT / 'tests'}", os.pathsep)  # for `held`
     project = ready(tmp_path / "one")
     two, weights = train(project.copy(tmp_path), 2, shares.append)
     one, expected = train(project, 1)
