@@ -17,16 +17,23 @@ from prism_jobs.voting.engine import NOT_A_NUMBER, Engine, Prompt
 
 CACHE_BYTES = {"cpu": 1 << 30, "cuda": 8 << 30}
 MAX_BATCH = {"cpu": 64, "cuda": 2048}
-SMALL_MODEL_BYTES = 1 << 26  # up to here, bfloat16 gains too little on a CPU to pay for the close calls that it changes
+SMALL_MODEL_BYTES = 1 << 26
+
+
+def is_small(primary: Path) -> bool:
+    return sum(path.stat().st_size for path in primary.glob("*.safetensors")) <= SMALL_MODEL_BYTES
+
+
+def dtype_for(primary: Path) -> torch.dtype:
+    """On a CPU a small model gains too little from bfloat16 to pay for the close calls that it changes."""
+    return torch.bfloat16 if has_bfloat16() and (device().type == "cuda" or not is_small(primary)) else torch.float32
 
 
 class BuiltinEngine(Engine):
     def __init__(self, primary: Path, adapter: Path, tests: list[str], budget_rows: int) -> None:
         super().__init__(primary, tests, budget_rows)
         self._primary, self._adapter, self._device = primary, adapter, device()
-        large = sum(path.stat().st_size for path in primary.glob("*.safetensors")) > SMALL_MODEL_BYTES
-        halved = has_bfloat16() and (large or self._device.type == "cuda")
-        self.dtype = torch.bfloat16 if halved else torch.float32
+        self.dtype = dtype_for(primary)
         self._banned = torch.tensor(self.banned, device=self._device)
         self._loaded: dict[bool, Decoder] = {}
 

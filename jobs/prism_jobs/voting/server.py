@@ -16,7 +16,7 @@ from prism_jobs.voting.engine import CONFIG
 
 LORA_RANKS = (8, 16, 32, 64, 128, 256)  # vLLM takes no limit between these
 CPU_OPTIONS = {
-    "dtype": "float32",  # as at the gate, so that close calls go the same way
+    "dtype": "float32",  # every processor has it, and it rounds no close call the other way
     "kv-cache-memory-bytes": 1 << 30,  # by default it takes most of the node's memory
     "block-size": 32,  # only whole blocks of a prompt are reused, and the default is 128
     "enforce-eager": True,
