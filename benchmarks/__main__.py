@@ -2,17 +2,22 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import claims, layouts, runs, scale
+from benchmarks.models.suite import PARTS, models
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Path], runs.Figures]] = {
     run.__name__: run
     for run in (runs.demo, runs.desynpuf, runs.pretrained, runs.hundred, claims.claims, layouts.layouts, scale.scale)
 }
+BENCHMARKS["models"] = models
 
 names = sys.argv[1:] or list(BENCHMARKS)
+BENCHMARKS |= {f"models-{part}": partial(models, parts=(part,)) for part in PARTS}
 if unknown := set(names) - set(BENCHMARKS):
     sys.exit(f"no benchmark is named {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
 figures = {}

@@ -3,15 +3,12 @@
 import json
 import os
 import shutil
-import socket
-import subprocess
-import time
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
 import psutil
-import urllib3
+from benchmarks.models.serving import VLLM_SERVE, free_port, launch, wait_until_healthy
 from safetensors.torch import load_file, save_file
 
 from prism_core import pod, zones
@@ -28,24 +25,10 @@ from support import PVE, missing
 
 POOL = "main/p3/0"
 PRIMARY_WEIGHTS, ADAPTER_WEIGHTS = "model.safetensors", "adapter_model.safetensors"
-SERVER_ENVIRONMENT = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_OFFLINE": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-}
-START_SECONDS = 300
 
 
 def edit_weights(path, change):
     save_file({name: change(name, weights) for name, weights in load_file(path).items()}, path, {"format": "pt"})
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Ballot:
@@ -111,24 +94,10 @@ class Server:
         self.kill()
 
     def start(self):
-        # The module that `vllm serve` runs. The command itself needs packages that the CPU build lacks.
-        command = [self._python, "-m", "vllm.entrypoints.launchers.api_server.entry", "--config", self._config]
-        with self._log.open("a") as log:
-            self._process = subprocess.Popen(
-                [*command, "--host", "127.0.0.1", "--port", str(self._port)],
-                env=os.environ | SERVER_ENVIRONMENT,
-                stdout=log,
-                stderr=log,
-            )
+        self._process = launch([self._python, *VLLM_SERVE, "--config", self._config], self._port, self._log)
 
     def wait(self):
-        deadline = time.monotonic() + START_SECONDS
-        while self._process.poll() is None and time.monotonic() < deadline:
-            with suppress(urllib3.exceptions.HTTPError):
-                if urllib3.request("GET", f"{self._url}/health", retries=False, timeout=5).status == 200:
-                    return
-            time.sleep(0.5)
-        raise AssertionError(f"vLLM did not start:\n{self._log.read_text()[-4000:]}")
+        wait_until_healthy(self._process, self._url, self._log)
 
     def kill(self):
         children = psutil.Process(self._process.pid).children(recursive=True) if self._process.poll() is None else []

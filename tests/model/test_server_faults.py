@@ -8,8 +8,9 @@ from itertools import cycle, islice
 from threading import Thread
 
 import pytest
+from benchmarks.models.serving import free_port
 
-from model.ballots import ADAPTER_WEIGHTS, PRIMARY_WEIGHTS, Ballot, free_port
+from model.ballots import ADAPTER_WEIGHTS, PRIMARY_WEIGHTS, Ballot
 from prism_core.errors import Breach, Fault
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.voting import canaries, vllm
