@@ -1,6 +1,7 @@
 """`prism explain`: finding one patient's note among a run's results."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,11 @@ def find_note(run: str, patient: str, roots: list[Path]) -> dict[str, Any]:
 
 def _find_results(run: str, roots: list[Path]) -> tuple[Path, Manifest]:
     for folder in (*(root / zones.RESULTS / run for root in roots), Path(run), *roots):
-        if (folder / MANIFEST).is_file():
+        with suppress(Breach, OSError):  # the current folder may hold another program's manifest.json
             manifest = read_manifest(FolderStore(Path()), str(folder / MANIFEST))
-            if manifest.kind == "tally" and (folder not in roots or run in (manifest.params["run"], str(folder))):
+            if manifest.kind == "tally" and (
+                folder not in roots or folder == Path(run) or manifest.params["run"] == run
+            ):
                 return folder, manifest
     raise InputError(
         f"no results of {run} are in {' or '.join(str(root / zones.RESULTS) for root in roots)}; give the --out of "

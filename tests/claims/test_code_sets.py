@@ -266,11 +266,12 @@ def test_the_report_counts_known_members_and_shows_markup_as_text(tmp_path):
     claims = {"patients": 9, "rows": 1, "firstDate": "", "lastDate": "", "digest": "", "skipped": {"<img>": 1}}
     results = {"run": "r", "mode": "Screen", "condition": "c", "test": ["CPT-1"], "minAgreement": 1, "partition": ""}
     results |= {"pools": 3, "missingPools": [], "suggested": 0, "screened": 9, "levels": [], "leftOut": {}}
+    results |= {"testNames": ["<img> (CPT-1)"], "new": 0}
     pinned = {"gate": {"minFireRate": 1, "maxFalseRate": 0}, "models": [], "budgetRows": 10}
     write_report(tmp_path / "report.html", results | {"claims": claims, "knownFromSnapshot": 4}, pinned)
     page = (tmp_path / "report.html").read_text()
     assert "4 of 9" in page
-    assert "&lt;img&gt;" in page
+    assert "&lt;img&gt;" in page and "<img" not in page
 
 
 def test_a_message_holds_nothing_that_a_terminal_would_obey():

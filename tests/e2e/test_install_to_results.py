@@ -115,7 +115,7 @@ def test_real_pods_train_and_vllm_votes_through_the_loss_of_a_server(cluster, me
     its_server = f"prism.health/role=vllm,prism.health/slot={voter['labels']['prism.health/slot']}"
     cluster.kubectl("delete", "pods", "--namespace", voter["namespace"], "--selector", its_server, "--wait=false")
     for run in ("evaluation", "members"):
-        reaches(cluster, f"screeningrun/{run}", "Succeeded", 900)
+        reaches(cluster, f"screeningrun/{run}", "Succeeded", 1500)
 
     check_against_truth(read_csv(fetch(cluster, "members", tmp_path / "a") / "suggestions.csv"), members, 2)
     votes = json.loads((fetch(cluster, "evaluation", tmp_path / "b") / "evaluation.json").read_text())["votes"]

@@ -141,6 +141,8 @@ def test_fetched_results_are_found_by_name_or_by_folder(explain, tmp_path):
         explain("members", "M1") == explain("fetched", "M1") == explain("members", "M1", "--out", "fetched") == expected
     )
     assert "no results of other" in explain("other", "M1", "--out", "fetched")[2]
+    (tmp_path / "manifest.json").write_text('{"name": "a web app"}')
+    assert "no results of other" in explain("other", "M1")[2]
 
 
 def test_results_without_sound_notes_say_why(explain, tmp_path):

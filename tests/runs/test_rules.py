@@ -13,6 +13,8 @@ from prism_core.manifests import file_digest
 from prism_core.store import open_store
 from prism_jobs.claims.table import render
 from prism_jobs.claims.timelines import SCHEMA, read_timelines, write_timelines
+from prism_jobs.evidence import baseline
+from prism_jobs.evidence.counting import training_set
 from prism_jobs.execute import execute
 from runs.running import rerun
 from support import events, message, prism, read, read_csv, write_csv
@@ -96,6 +98,20 @@ def test_rule_1_the_reserve_is_in_no_pool_and_the_audit_finds_it_there(project, 
     [manifest] = project.out.glob("intake/partitions/*/*/manifest.json")
     manifest.write_text(manifest.read_text().replace('"reserveShare": 0.1', '"reserveShare": 0.11'))
     assert "does not hold exactly its own pool's patients" in prism("audit", project.out, status=1).stderr
+
+
+def test_rule_1_each_baseline_learns_from_exactly_its_own_pools_training_rows(project, monkeypatch):
+    seen = []
+
+    def noting(timelines, marker):
+        seen.append(own := list(timelines))
+        return training_set(own, marker)
+
+    monkeypatch.setattr(baseline, "training_set", noting)
+    project.edit("evaluation", toleratedFalseRate=0.05)
+    project.advance(lambda step: step.kind in ("cohort", "baseline"))
+    files = sorted(project.out.glob("pools/main/p3/*/rows/*/train.parquet"))
+    assert seen == [list(read_timelines(path)) for path in files]
 
 
 def test_rule_2_no_identifier_or_mark_is_in_anything_a_pool_can_read(voted):
