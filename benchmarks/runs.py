@@ -82,6 +82,7 @@ def prism(*arguments: object, check: bool = True) -> subprocess.CompletedProcess
 
 
 def run(folder: Path, resources: list[Any]) -> Figures:
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "prism.yaml").write_text(yaml.safe_dump_all(resources))
     started = time.monotonic()
     done = prism("run", folder / "prism.yaml", "--out", folder / "out", check=False)

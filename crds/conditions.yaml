@@ -111,6 +111,15 @@ spec:
                 default: 10
               training:
                 properties:
+                  objective:
+                    description: '`sft` learns the chosen continuations. `dpo` and `bco` learn to prefer them, and seldom
+                      pass the gate.'
+                    enum:
+                    - sft
+                    - dpo
+                    - bco
+                    type: string
+                    default: sft
                   steps:
                     description: Updates in the first try. The second has twice as many, the third three times, and so on.
                     minimum: 1
@@ -123,7 +132,7 @@ spec:
                     type: integer
                     default: 8
                   cuts:
-                    description: Fresh cuts of a history that share one forward pass.
+                    description: 'For `sft`: fresh cuts of a history that share one forward pass.'
                     maximum: 64
                     minimum: 1
                     type: integer
@@ -141,7 +150,7 @@ spec:
                     type: integer
                     default: 16
                 type: object
-                description: 'The second round: a LoRA adapter, on the chosen continuations.'
+                description: 'The second round: a LoRA adapter.'
                 default: {}
               gate:
                 properties:

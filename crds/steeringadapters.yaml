@@ -131,6 +131,14 @@ spec:
                 type: integer
               training:
                 properties:
+                  objective:
+                    description: '`sft` learns the chosen continuations. `dpo` and `bco` learn to prefer them, and seldom
+                      pass the gate.'
+                    enum:
+                    - sft
+                    - dpo
+                    - bco
+                    type: string
                   steps:
                     description: Updates in the first try. The second has twice as many, the third three times, and so on.
                     minimum: 1
@@ -141,7 +149,7 @@ spec:
                     minimum: 2
                     type: integer
                   cuts:
-                    description: Fresh cuts of a history that share one forward pass.
+                    description: 'For `sft`: fresh cuts of a history that share one forward pass.'
                     maximum: 64
                     minimum: 1
                     type: integer

@@ -57,12 +57,14 @@ class Definition(Model):
 
 
 class AdapterRecipe(Model):
+    objective: Literal["sft", "dpo", "bco"] = "sft"
+    """`sft` learns the chosen continuations. `dpo` and `bco` learn to prefer them, and seldom pass the gate."""
     steps: int = Field(150, ge=1)
     """Updates in the first try. The second has twice as many, the third three times, and so on."""
     batch_size: int = Field(8, ge=2, le=1024)
     """Histories in one update: half of them cases, the rest controls."""
     cuts: int = Field(2, ge=1, le=64)
-    """Fresh cuts of a history that share one forward pass."""
+    """For `sft`: fresh cuts of a history that share one forward pass."""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """Default: 0.003 for `tiny`, 0.0003 for a pretrained base."""
     rank: int = Field(16, ge=1, le=256)
@@ -88,7 +90,7 @@ class ConditionSpec(Definition):
     budget_rows: int = Field(10, ge=1, le=100)
     """How many rows a model must write, unless it has fired."""
     training: AdapterRecipe = AdapterRecipe()
-    """The second round: a LoRA adapter, on the chosen continuations."""
+    """The second round: a LoRA adapter."""
     gate: Gate = Gate()
     """What an adapter must do, by generating, before it may vote."""
     min_pools: int | None = Field(None, ge=1)

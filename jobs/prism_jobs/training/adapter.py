@@ -1,4 +1,4 @@
-"""The adapter step: one try of a LoRA adapter, by SFT on the chosen continuations."""
+"""The adapter step: one try of a LoRA adapter."""
 
 import json
 import random
@@ -15,6 +15,7 @@ from prism_jobs.claims.drug_classes import read_classes
 from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import Drawer
 from prism_jobs.examples.marking import Marker
+from prism_jobs.examples.pairs import pairs_of
 from prism_jobs.examples.step import read_examples
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.training import tiny
@@ -26,14 +27,10 @@ from prism_jobs.training.update import PRETRAINED_RATE
 
 def run(work: Workspace) -> Facts:
     params, primary, rows = work.params, work.fetch("primary"), work.fetch("rows")
-    recipe, encoder = AdapterRecipe.model_validate(params["training"]), Encoder.load(primary)
+    recipe = AdapterRecipe.model_validate(params["training"])
     seed = seed_of(work.step.reads["primary"].digest, params["try"])
-    drawer = Drawer(
-        dict(read_timelines(rows / TRAIN)),
-        read_examples(work.fetch("examples") / TRAIN),
-        Marker(Definition.model_validate(params["definition"]), read_classes(rows)),
-        str(seed),
-    )
+    histories, examples = dict(read_timelines(rows / TRAIN)), read_examples(work.fetch("examples") / TRAIN)
+    marker = Marker(Definition.model_validate(params["definition"]), read_classes(rows))
 
     set_seed(seed)
     frozen = AutoModelForCausalLM.from_pretrained(primary, dtype=torch.float32, attn_implementation="sdpa")
@@ -44,13 +41,21 @@ def run(work: Workspace) -> Facts:
         lora = LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM")
         model = get_peft_model(frozen, lora)
 
-    def batches(done: int) -> list[Batch]:
-        samples = drawer.batch(done, recipe.batch_size, recipe.cuts)
-        return steering_batches(samples, encoder, params["budgetRows"], random.Random(seed + done))
-
-    pretrained, updates = params["pretrained"], recipe.steps * params["try"]
+    pretrained, updates, facts = params["pretrained"], recipe.steps * params["try"], {}
     rate = recipe.learning_rate or (PRETRAINED_RATE if pretrained else tiny.ADAPTER_RATE)
-    train(work, model, checkpoint, batches, pretrained=pretrained, updates=updates, learning_rate=rate, seed=seed)
+    if recipe.objective == "sft":
+        drawer, encoder = Drawer(histories, examples, marker, str(seed)), Encoder.load(primary)
+
+        def batches(done: int) -> list[Batch]:
+            samples = drawer.batch(done, recipe.batch_size, recipe.cuts)
+            return steering_batches(samples, encoder, params["budgetRows"], random.Random(seed + done))
+
+        train(work, model, checkpoint, batches, pretrained=pretrained, updates=updates, learning_rate=rate, seed=seed)
+    else:
+        from prism_jobs.training.preference import prefer  # trl takes seconds to import
+
+        pairs = list(pairs_of(examples, histories, marker))
+        facts = prefer(work, model, checkpoint, primary, pairs, recipe, updates=updates, learning_rate=rate, seed=seed)
 
     save(model, saved := work.scratch / "adapter")
     shutil.move(saved / "adapter_model.safetensors", work.output("adapter_model.safetensors"))
@@ -58,4 +63,4 @@ def run(work: Workspace) -> Facts:
     config = json.loads((saved / "adapter_config.json").read_text())
     config |= {"base_model_name_or_path": None, "target_modules": sorted(config["target_modules"])}
     work.output("adapter_config.json").write_text(json.dumps(config, indent=1, sort_keys=True))
-    return {"updates": updates, "resumedAt": updates_in(checkpoint)}
+    return {"updates": updates, "resumedAt": updates_in(checkpoint)} | facts
