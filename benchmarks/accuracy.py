@@ -35,6 +35,7 @@ class Trial(NamedTuple):
     members: int
     """To generate, before they are thinned."""
     gate: dict[str, Any] = {}
+    pools: int = 5
 
 
 TRIALS = {
@@ -42,7 +43,7 @@ TRIALS = {
     "order-tempo": Trial(2000, 4000),
     "rare": Trial(8000, 15_000, {"minCases": 2}),  # about 6 cases fall in a gate slice
     "bad-pool": Trial(1000, 4000),
-    "no-signal": Trial(1000, 1000),
+    "no-signal": Trial(1000, 1000, pools=3),
 }
 
 
@@ -71,10 +72,14 @@ def accuracy(folder: Path) -> Figures:
 
 def _trial(folder: Path, world: str, seed: int) -> Figures:
     resources = (_planted if world == "desynpuf" else _synthetic)(folder, world, seed)
-    ensemble, condition, screening = resources
+    ensemble, condition, screening, *_ = resources
     figures: Figures = run(folder, resources) | {"gates": _gates(folder / "out")}
     if not (path := folder / "out/results/members/suggestions.csv").exists():
         return figures
+    if (evaluated := folder / "out/results/evaluation/evaluation.json").exists():
+        grid = json.loads(evaluated.read_text())["grid"]["NOPE"]
+        others = ([cell for pool, cell in enumerate(row) if pool != model] for model, row in enumerate(grid))
+        figures["nopeByModel"] = [[sum(cell[key] for cell in row) for key in ("fired", "asked")] for row in others]
     pools, marker = ensemble["spec"]["pools"], Marker(Definition(**{k: condition["spec"][k] for k in CODE_SETS}))
     members = list(_members(folder, pools, marker))
     assert len(members) == json.loads(path.with_name("manifest.json").read_text())["facts"]["screened"]
@@ -98,9 +103,9 @@ def _trial(folder: Path, world: str, seed: int) -> Figures:
 
 
 def _synthetic(folder: Path, world: str, seed: int) -> list[Any]:
-    trial, (ensemble, condition, _, screening) = TRIALS[world], example("condition-pve.yaml")
+    trial, (ensemble, condition, evaluation, screening) = TRIALS[world], example("condition-pve.yaml")
     claims = {"synthetic": {"world": world, "patientsPerPool": trial.patients_per_pool, "seed": seed}}
-    ensemble["spec"] = {"pools": 5, "claims": claims}
+    ensemble["spec"] = {"pools": trial.pools, "claims": claims}
     condition["spec"]["gate"] = trial.gate
     screening["spec"]["claims"] = {"uri": "members"}
     prism("synth", "--out", folder / "members", "--world", world, "--patients", trial.members, "--seed", 100 + seed)
@@ -114,7 +119,8 @@ def _synthetic(folder: Path, world: str, seed: int) -> list[Any]:
                     <= if(arc = 'CARRIER', {CARRIERS}, {OTHERS})) USING (patient_id)""",
         {"claims": claims_file, "truth": truth_file},
     ).table("kept").write_csv(claims_file)
-    return [ensemble, condition, screening]
+    evaluation["spec"] |= {"untestedSample": 0, "ablationSample": 0}
+    return [ensemble, condition, screening] + [evaluation] * (world == "bad-pool")
 
 
 def _planted(folder: Path, world: str, seed: int) -> list[Any]:
@@ -165,7 +171,9 @@ def _pooled(trials: list[Figures]) -> Figures:
     """Over the seeds whose Condition became ready."""
     ready = [trial for trial in trials if "prism" in trial]
     figures: Figures = {"ready": len(ready), "refused": len(trials) - len(ready)}
-    for name in (name for name, value in (ready[0] if ready else {}).items() if isinstance(value, dict)):
+    for name in (
+        name for name, value in (ready[0] if ready else {}).items() if isinstance(value, dict) and "found" in value
+    ):
         total = {key: sum(trial[name][key] for trial in ready) for key in ready[0][name]}
         rates = {"foundRate": total["found"] / total["carriers"], "falseRate": total["false"] / total["others"]}
         figures[name] = total | {key: round(rate, 4) for key, rate in rates.items()}

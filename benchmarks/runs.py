@@ -93,8 +93,9 @@ def run(folder: Path, resources: list[Any]) -> Figures:
         evaluation = json.loads(path.read_text())
         figures["tries"] = [model["tries"] for model in evaluation["models"]]
         figures["examples"] = {kind: sum(levels) for kind, levels in evaluation["agreement"].items()}
+        votes = evaluation["votes"]["outOfPool"].items()
         figures["outOfPool"] = {
-            kind: round(count["fired"] / count["asked"], 4) for kind, count in evaluation["votes"]["outOfPool"].items()
+            kind: round(count["fired"] / count["asked"], 4) for kind, count in votes if count["asked"]
         }
     return figures
 
