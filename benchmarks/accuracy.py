@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import duckdb
 import numpy as np
 
-from benchmarks.runs import Figures, example, prism, read_csv, run
+from benchmarks.runs import Figures, example, prism, read_csv, run, thinned_world
 from prism_core.planner import TRAIN
 from prism_core.resources.condition import Definition
 from prism_core.resources.screening_run import votes_needed
@@ -27,7 +26,8 @@ from prism_jobs.voting.standing import PRESENT, judge_standing
 
 SEEDS = (11, 12, 13)  # the recipe was developed on 50 and up
 CODE_SETS = ("test", "early", "late")
-CARRIERS, OTHERS = 150, 1000  # at most, among a seed's members
+# Each rate is among carriers or among the others, so thinning the two apart changes neither.
+MEMBERS = {"CARRIER": 150, "": 1000, "GOOD": 0, "BAD": 0, "NOPE": 0}
 
 
 class Trial(NamedTuple):
@@ -108,17 +108,7 @@ def _synthetic(folder: Path, world: str, seed: int) -> list[Any]:
     ensemble["spec"] = {"pools": trial.pools, "claims": claims}
     condition["spec"]["gate"] = trial.gate
     screening["spec"]["claims"] = {"uri": "members"}
-    prism("synth", "--out", folder / "members", "--world", world, "--patients", trial.members, "--seed", 100 + seed)
-    # Each rate is among carriers or among the others, so thinning the two apart changes neither.
-    claims_file, truth_file = (str(folder / "members" / name) for name in ("claims.csv", "truth.csv"))
-    duckdb.execute(
-        f"""CREATE OR REPLACE TABLE kept AS FROM read_csv($claims, all_varchar = true) SEMI JOIN (
-            SELECT patient_id FROM (SELECT DISTINCT patient_id FROM read_csv($claims))
-            LEFT JOIN read_csv($truth) USING (patient_id) WHERE coalesce(arc, '') NOT IN ('GOOD', 'BAD', 'NOPE')
-            QUALIFY row_number() OVER (PARTITION BY arc IS NOT DISTINCT FROM 'CARRIER' ORDER BY patient_id)
-                    <= if(arc = 'CARRIER', {CARRIERS}, {OTHERS})) USING (patient_id)""",
-        {"claims": claims_file, "truth": truth_file},
-    ).table("kept").write_csv(claims_file)
+    thinned_world(folder / "members", world, trial.members, 100 + seed, MEMBERS)
     evaluation["spec"] |= {"untestedSample": 0, "ablationSample": 0}
     return [ensemble, condition, screening] + [evaluation] * (world == "bad-pool")
 

@@ -2,16 +2,17 @@
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import yaml
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+PRISM = Path(sys.executable).with_name("prism")
 OTHER_CODES = {"test": ["CPT-84471+CPT-84473"], "early": ["ATC-A16AZ07"], "late": ["HCPCS-J3899"]}
 
 Figures = dict[str, Any]
@@ -30,15 +31,6 @@ def demo(folder: Path) -> Figures:
         figures[place.name] = run(place, resources) | _against_truth(place, place / "truth")
         print(place.name, figures[place.name], flush=True)
     return figures
-
-
-def desynpuf(folder: Path) -> Figures:
-    """PVE planted in CMS's sample of 500 Medicare beneficiaries."""
-    if "PRISM_SAMPLES" not in os.environ:
-        return {"skipped": "PRISM_SAMPLES does not name the folder of public sample files"}
-    background = Path(os.environ["PRISM_SAMPLES"], "desynpuf/bfd-test-b")
-    prism("synth", "--out", folder / "planted", "--background", background)
-    return run(folder, example("desynpuf-pve.yaml")) | _against_truth(folder, folder / "planted")
 
 
 def pretrained(folder: Path) -> Figures:
@@ -72,13 +64,26 @@ def example(name: str) -> list[Any]:
     return list(yaml.safe_load_all((EXAMPLES / name).read_text()))
 
 
+def thinned_world(folder: Path, world: str, patients: int, seed: int, kept: dict[str, int]) -> None:
+    """With the claims of at most so many people of each arc. Those of any other untested arc count under ""."""
+    prism("synth", "--out", folder, "--world", world, "--patients", patients, "--seed", seed)
+    arcs, room, chosen = {row["patient_id"]: row["arc"] for row in read_csv(folder / "truth.csv")}, dict(kept), []
+    with duckdb.connect() as db:
+        db.read_csv(str(folder / "claims.csv"), all_varchar=True).create("claims")
+        for (patient,) in db.execute("SELECT DISTINCT patient_id FROM claims ORDER BY 1").fetchall():
+            group = arcs[patient] if arcs.get(patient) in kept else ""
+            room[group] -= 1
+            chosen += [patient] * (room[group] >= 0)
+        db.execute("DELETE FROM claims WHERE patient_id NOT IN (SELECT unnest(?))", [chosen])
+        db.table("claims").write_csv(str(folder / "claims.csv"))
+
+
 def read_csv(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
 def prism(*arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-    command = [str(Path(sys.executable).with_name("prism")), *map(str, arguments)]
-    return subprocess.run(command, check=check, capture_output=True, text=True)
+    return subprocess.run([PRISM, *map(str, arguments)], check=check, capture_output=True, text=True)
 
 
 def run(folder: Path, resources: list[Any]) -> Figures:
