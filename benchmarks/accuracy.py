@@ -24,7 +24,7 @@ from prism_jobs.examples.marking import Marker
 from prism_jobs.synth.worlds import WORLDS, signals_in
 from prism_jobs.voting.standing import PRESENT, judge_standing
 
-SEEDS = (11, 12, 13)  # the recipe was developed on 50 and up
+SEEDS = (21, 22, 23)  # the recipe was developed on others
 CODE_SETS = ("test", "early", "late")
 # Each rate is among carriers or among the others, so thinning the two apart changes neither.
 MEMBERS = {"CARRIER": 150, "": 1000, "GOOD": 0, "BAD": 0, "NOPE": 0}
@@ -43,7 +43,7 @@ TRIALS = {
     "order-tempo": Trial(2000, 4000),
     "rare": Trial(8000, 15_000, {"minCases": 2}),  # about 6 cases fall in a gate slice
     "bad-pool": Trial(1000, 4000),
-    "no-signal": Trial(1000, 1000, pools=3),
+    "no-signal": Trial(1000, 500, pools=3),
 }
 
 
@@ -107,7 +107,7 @@ def _synthetic(folder: Path, world: str, seed: int) -> list[Any]:
     claims = {"synthetic": {"world": world, "patientsPerPool": trial.patients_per_pool, "seed": seed}}
     ensemble["spec"] = {"pools": trial.pools, "claims": claims}
     condition["spec"]["gate"] = trial.gate
-    screening["spec"]["claims"] = {"uri": "members"}
+    screening["spec"] |= {"claims": {"uri": "members"}, "explain": False}
     thinned_world(folder / "members", world, trial.members, 100 + seed, MEMBERS)
     evaluation["spec"] |= {"untestedSample": 0, "ablationSample": 0}
     return [ensemble, condition, screening] + [evaluation] * (world == "bad-pool")
@@ -118,7 +118,7 @@ def _planted(folder: Path, world: str, seed: int) -> list[Any]:
     background = Path(os.environ["PRISM_SAMPLES"], "desynpuf/bfd-test-b")
     prism("synth", "--out", folder / "members", "--background", background, "--seed", seed)
     ensemble, condition, _, screening = example("desynpuf-pve.yaml")
-    ensemble["spec"]["claims"] = {"uri": "members"}
+    ensemble["spec"]["claims"], screening["spec"]["explain"] = {"uri": "members"}, False
     return [ensemble, condition, screening]
 
 

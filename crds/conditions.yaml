@@ -183,7 +183,7 @@ spec:
                     maximum: 50
                     minimum: 1
                     type: integer
-                    default: 5
+                    default: 6
                 type: object
                 description: What an adapter must do, by generating, before it may vote.
                 default: {}

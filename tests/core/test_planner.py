@@ -172,7 +172,7 @@ def test_a_refused_census_trains_nothing(world):
 def test_a_failed_gate_trains_on_to_the_cap_and_then_stops_the_run(world):
     world.failing = {"main/p4/2"}
     done = world.settle()
-    assert (done["adapter"], done["vote"], done["tally"]) == (3 + 4, 0, 0)
+    assert (done["adapter"], done["vote"], done["tally"]) == (3 + 6, 0, 0)
     assert "pool 2 fired on 20 of 20 case prompts and 2 of 50 control prompts" in str(world.plan.failures[0])
 
 

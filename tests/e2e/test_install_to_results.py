@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import boto3
 import pytest
 
+from bases import tied_base
 from e2e.cluster.lifecycle import GPU
 from prism_core.store.s3 import S3Store
 from prism_operator.kube import condition_of
@@ -148,11 +149,14 @@ def test_uploaded_members_are_screened_by_the_old_pools_during_a_rescale_and_the
     cluster.run(PRISM, "upload", "--remove", uri)
 
 
-def test_a_sharded_primary_says_that_memory_ran_out_and_resumes_after_an_eviction(cluster):
+def test_a_sharded_primary_says_that_memory_ran_out_and_resumes_after_an_eviction(cluster, tmp_path):
+    base = cluster.run(PRISM, "upload", tied_base(tmp_path / "base")).stdout.strip()
+
     def ensemble(memory):
         resources = {"limits": {GPU: 2, "memory": memory}}  # only counted here, so it trains on the CPU
         claims = {"synthetic": {"patientsPerPool": 100}}
         spec = {"pools": 1, "claims": claims, "training": {"epochs": 1000}, "deletionPolicy": "Delete"}
+        spec["model"] = {"base": base}
         return resource("Ensemble", "sharded", **spec, scheduling={"primary": {"resources": resources}})
 
     namespace = "prism-sharded-p1-0"
@@ -176,6 +180,7 @@ def test_a_sharded_primary_says_that_memory_ran_out_and_resumes_after_an_evictio
     assert after[0] > before[1]
 
     cluster.kubectl("delete", "ensemble/sharded", "--timeout=200s")
+    cluster.run(PRISM, "upload", "--remove", base)
     with opened_store(cluster) as (store, _):
         assert not [key for key in store.keys("") if "/sharded/" in key]
 

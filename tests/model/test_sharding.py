@@ -11,17 +11,16 @@ import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, LlamaConfig
 
+from bases import tied_base
 from prism_core.errors import Fault, InputError
 from prism_core.store import open_store
 from prism_jobs.execute import execute
-from prism_jobs.model.vocabulary import build_tokenizer
 from prism_jobs.training import loop, primary, sharded
 from prism_jobs.training.checkpoints import Checkpoints
 from prism_jobs.training.processes import processes
 from prism_jobs.training.shard import Shard
-from support import ROOT, Project, history, resource, write_manifest
+from support import ROOT, Project, resource, write_manifest
 
 FOR_EVER = "import threading; threading.Event().wait()"
 
@@ -43,16 +42,6 @@ def trainers():
 def no_process_left():
     yield
     assert not trainers()
-
-
-def tied_base(folder):
-    tokenizer = build_tokenizer([history("CPT-99213", "CPT-80053")], "subword", None)
-    shape = {"num_hidden_layers": 2, "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
-    config = LlamaConfig(**shape, vocab_size=tokenizer.get_vocab_size(), tie_word_embeddings=True, eos_token_id=0)
-    torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return str(folder)
 
 
 def ready(folder):

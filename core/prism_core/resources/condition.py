@@ -80,7 +80,7 @@ class Gate(Model):
     """GOOD and BAD patients that a pool needs in its gate slice, and again outside it."""
     min_controls: int = Field(10, ge=1)
     """NOPE patients that a pool needs in its gate slice, and again outside it."""
-    max_tries: int = Field(5, ge=1, le=50)
+    max_tries: int = Field(6, ge=1, le=50)
     """Training goes on after a failed gate, this many tries in all."""
 
 
