@@ -7,14 +7,16 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import claims, layouts, runs, scale
+from benchmarks import accuracy, claims, layouts, objectives, runs, scale, whole
 from benchmarks.models.suite import PARTS, models
 
 BENCHMARKS: dict[str, Callable[[Path], runs.Figures]] = {
     run.__name__: run
-    for run in (runs.demo, runs.desynpuf, runs.pretrained, runs.hundred, claims.claims, layouts.layouts, scale.scale)
+    for run in (
+        *(runs.demo, runs.pretrained, runs.hundred, accuracy.accuracy, objectives.objectives, models),
+        *(whole.prototype, whole.screening, whole.commands, claims.claims, layouts.layouts, scale.scale),
+    )
 }
-BENCHMARKS["models"] = models
 
 names = sys.argv[1:] or list(BENCHMARKS)
 BENCHMARKS |= {f"models-{part}": partial(models, parts=(part,)) for part in PARTS}

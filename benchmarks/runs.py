@@ -36,7 +36,12 @@ def demo(folder: Path) -> Figures:
 def pretrained(folder: Path) -> Figures:
     """One small pool on SmolLM2-135M, as far as its gate. A whole ensemble of these needs a GPU."""
     ensemble, condition, *_ = example("condition-pve.yaml")
-    ensemble["spec"] |= {"pools": 1, "model": {"base": "HuggingFaceTB/SmolLM2-135M"}, "training": {"epochs": 0.5}}
+    ensemble["spec"] |= {
+        "pools": 1,
+        "reserveShare": 0,
+        "model": {"base": "HuggingFaceTB/SmolLM2-135M"},
+        "training": {"epochs": 0.5},
+    }
     ensemble["spec"]["claims"]["synthetic"]["patientsPerPool"] = 200
     condition["spec"] |= {"training": {"steps": 80}, "gate": {"minCases": 2, "minControls": 2, "maxTries": 1}}
     figures = run(folder, [ensemble, condition])
@@ -47,10 +52,10 @@ def pretrained(folder: Path) -> Figures:
 def hundred(folder: Path) -> Figures:
     """100 pools, each too small to learn well. It shows that the machinery gets to counts out of 99."""
     ensemble, condition, _, members = example("condition-pve.yaml")
-    ensemble["spec"] |= {"pools": 100, "gateShare": 0.4, "training": {"epochs": 2}}
+    ensemble["spec"] |= {"pools": 100, "gateShare": 0.4, "reserveShare": 0, "training": {"epochs": 2}}
     ensemble["spec"]["claims"]["synthetic"]["patientsPerPool"] = 120
     gate = {"minCases": 1, "minControls": 1, "minFireRate": 0.2, "maxFalseRate": 0.8, "maxTries": 20}
-    condition["spec"] |= {"training": {"steps": 40}, "gate": gate}
+    condition["spec"] |= {"training": {"steps": 40, "batchSize": 4}, "gate": gate}
     members["spec"]["claims"]["synthetic"]["patientsPerPool"] = 1
     members["spec"]["minAgreement"] = 0.02  # such models seldom agree, and only a suggestion shows its count
     prism("synth", "--out", folder / "truth", "--patients", 100, "--seed", 100)
