@@ -16,7 +16,7 @@ from prism_core.steps import Kind, Step
 from prism_core.store import Store, open_store
 from prism_jobs.claims.sources import edition
 
-MAX_WORKERS = 8  # each takes about 1 GB
+MAX_WORKERS = 8  # each takes up to 2 GB
 # These find bad input, and none trains, so all of them finish before anything else starts.
 CHECKS: tuple[Kind, ...] = ("claims", "census", "base", "cohort")
 # Long steps first, so that the short ones fill the gaps at the end.
