@@ -112,8 +112,8 @@ spec:
               training:
                 properties:
                   objective:
-                    description: '`sft` learns the chosen continuations. `dpo` and `bco` learn to prefer them, and seldom
-                      pass the gate.'
+                    description: '`sft` learns to write the test, or a routine row. `dpo` and `bco` learn to prefer one ending
+                      to another.'
                     enum:
                     - sft
                     - dpo

@@ -89,7 +89,8 @@ def _run(decision: Decision, owner: Obj, step: Step, site: Site, served: bool) -
     world, settings = decision.world, decision.world.settings
     mark = digest_of([step.folder, step.id])[:16]  # two runs that ask the same have steps of one id
     name = f"{step.kind}-{mark}"
-    placement, gpus = _placement(step.kind, site.ensemble, settings, shardable=served or step.kind == "primary")
+    shardable = served or (step.kind == "primary" and "base" in step.reads)  # `tiny` trains in one process
+    placement, gpus = _placement(step.kind, site.ensemble, settings, shardable=shardable)
     work = Workload(name, site.namespace, step.kind, owner, placement, name, gpus)
     if job := world.get("Job", name, site.namespace):
         decision.jobs[step.folder] = job["metadata"]["uid"], world.has_succeeded(job)

@@ -60,6 +60,11 @@ def test_a_redundant_lead_up_is_found_as_a_set_and_without_the_rows_around_it():
         assert len(removals[0]) == signs_in([rows[place] for place in removals[0]]) == signs_in(rows) - 2
 
 
+def test_a_code_that_the_sample_of_fires_lacked_is_searched_like_any_other():
+    rows = history(*["CPT-1"] * 6, "CPT-2")
+    assert find_removals([rows], {"CPT-2": 1}, 5, lambda asked: ["CPT-2" in str(x) for x in asked]) == [[[6]]]
+
+
 def test_old_rows_that_the_model_does_not_heed_come_back():
     rows = history(*SIGNS * 4, *NOISE * 8, *SIGNS, *NOISE)
     [[smallest, *_]] = search([rows], lambda rows: signs_in(rows[-10:]) > 0)

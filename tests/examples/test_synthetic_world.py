@@ -75,7 +75,7 @@ def test_clues_are_the_lead_up_and_next_to_nothing_where_there_is_none(tmp_path)
         return clues_of(*groups.values())
 
     assert clues("look-alikes") >= {"ICD-R25.2", "CPT-84132", "CPT-93785", "ICD-I15.9", "ICD-M62.81"}
-    assert len(clues("no-signal")) <= 2
+    assert len(clues("no-signal") or ()) <= 2
 
 
 @pytest.mark.parametrize("name", ["look-alikes", "order-tempo"])

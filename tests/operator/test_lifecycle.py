@@ -77,7 +77,8 @@ def test_whatever_waits_or_fails_says_why_and_its_parent_sums_it_up(scene):
 
     scene.script(script)
     placement = {"nodeSelector": {"pool": "gpu"}, "tolerations": [{"key": "gpu", "operator": "Exists"}]}
-    scene.ensemble(pools=5, scheduling={"primary": placement | {"resources": {"limits": {"nvidia.com/gpu": 4}}}})
+    scheduling = {"primary": placement | {"resources": {"limits": {"nvidia.com/gpu": 4}}}}
+    scene.ensemble(pools=5, model={"base": "makers/model"}, scheduling=scheduling)
 
     def primary(index, reason, saying=""):
         return scene.cluster.reaches("PrimaryTraining", "primary", reason, scene.namespace(index, 5), saying)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, ValidationError
 
 from prism_core.resources.condition import Condition
-from prism_core.resources.ensemble import MAX_SYNTHETIC_PATIENTS, Claims, Ensemble
+from prism_core.resources.ensemble import BAD_POOL_OF, MAX_SYNTHETIC_PATIENTS, Claims, Ensemble
 from prism_core.resources.screening_run import MIN_POOLS, ScreeningRun
 
 Place = Sequence[str | int]
@@ -55,6 +55,9 @@ def _fields_at(model: type[BaseModel], place: Place) -> list[str]:
 
 
 def check_ensemble(ensemble: Ensemble) -> Problem | None:
+    synthetic = ensemble.spec.claims.synthetic
+    if synthetic and synthetic.world == "bad-pool" and ensemble.spec.pools != BAD_POOL_OF:
+        return Problem(("spec", "pools"), f"the world bad-pool spoils one pool of {BAD_POOL_OF}; use that many")
     return _check_synthetic(ensemble.spec.claims, ensemble.spec.pools, ensemble.spec.reserve_share)
 
 

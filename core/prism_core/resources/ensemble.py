@@ -10,6 +10,7 @@ from prism_core.resources.mapping import ColumnMapping
 from prism_core.resources.scheduling import Scheduling
 
 TINY = "tiny"
+BAD_POOL_OF = 5  # in the synthetic world `bad-pool`, the first of this many pools is the bad one
 MAX_POOLS = 1000
 MAX_SYNTHETIC_PATIENTS = 1_000_000
 

@@ -94,7 +94,8 @@ def _groups(rows: Sequence[Row], weights: Mapping[str, float], least_rows: int) 
     """Each row goes with its most telling code. The least telling groups stay, so that a history is left."""
     by_code = defaultdict[tuple[float, str], list[int]](list)
     for place, row in enumerate(rows):
-        by_code[max(((weights[code], code) for code in codes_of(row.event)), default=(-math.inf, ""))].append(place)
+        weighted = ((weights.get(code, 0), code) for code in codes_of(row.event))  # weights come from a sample
+        by_code[max(weighted, default=(-math.inf, ""))].append(place)
     groups, room = [], len(rows) - least_rows
     for (weight, _), places in sorted(by_code.items(), reverse=True):
         if len(places) <= room:

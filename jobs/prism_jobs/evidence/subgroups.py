@@ -51,19 +51,20 @@ def by_subgroup(
 
 
 def suppress(cells: Mapping[str, Cell]) -> dict[str, dict[str, Any] | None]:
-    """A small group is None, and so are as many of the next smallest as it takes to hide it."""
+    """A small group is None, with as many of the next smallest as it takes to hide it. Failing that, all are.
+
+    Which are hidden depends on their sizes alone, or the choice itself would tell of the counts.
+    """
     by_size = sorted((name for name in cells if cells[name].patients), key=lambda name: cells[name].patients)
-    for count in range(sum(cells[name].patients < MIN_CELL for name in by_size), len(by_size)):
-        if (shown := _shown(cells, by_size[:count])) is not None:
-            return shown
-    return dict.fromkeys(cells)
+    count = sum(cells[name].patients < MIN_CELL for name in by_size)
+    while 0 < count < len(by_size) and (count == 1 or sum(cells[name].patients for name in by_size[:count]) < MIN_CELL):
+        count += 1
+    return (_shown(cells, by_size[:count]) if count < len(by_size) else None) or dict.fromkeys(cells)
 
 
 def _shown(cells: Mapping[str, Cell], hidden: list[str]) -> dict[str, dict[str, Any] | None] | None:
     """None if the totals would give a small count away."""
     rest = Cell(sum(cells[name].patients for name in hidden), sum(cells[name].suggested for name in hidden))
-    if len(hidden) == 1 or 0 < rest.patients < MIN_CELL:
-        return None
     visible = {name: cell for name, cell in cells.items() if name not in hidden}
     ranges = [(cell, *cell.bounds) for cell in visible.values()] + [(rest, 0, rest.patients)]
     ranges = [(cell, low, high) for cell, low, high in ranges if low < high]

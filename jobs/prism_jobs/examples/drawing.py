@@ -56,15 +56,15 @@ class Drawer:
         # One example a patient: a FAKE stands in for its BAD, as it reaches further back.
         self._cases = list({example.patient: example for kind in CASES for example in kinds[kind]}.values())
         self._nope, self._untested = kinds["NOPE"], kinds["UNTESTED"]
-        self._donors = self._untested if len(self._untested) >= len(self._nope) / 4 else self._cases + self._nope
+        self._donors = self._untested if len(self._untested) >= len(self._nope) / 4 else self._nope
         groups = self._cases, self._nope, self._untested
-        self._clues = clues_of(*([histories[e.patient][: e.pivot] for e in group[:SURVEYED]] for group in groups))
+        self.clues = clues_of(*([histories[e.patient][: e.pivot] for e in group[:SURVEYED]] for group in groups))
         self._split = cache(self._clues_and_background)
 
         # One continuation for each label. Were they as varied as real rows, their noise would drown the decision.
         grafts = _alike([template(histories[e.patient], marker) for e in kinds["GOOD"][:SURVEYED]])
         self._graft = [_commonest(rows) for rows in zip(*grafts, strict=True)]
-        ordinary = [row for e in self._donors[:SURVEYED] for row in self._split(e)[1] or histories[e.patient][:1]]
+        ordinary = [row for e in self._donors[:SURVEYED] for row in self._split(e)[1] or self._split(e)[0]]
         self._routine = _commonest([row for row in ordinary if not marker.of(row.event)] or ordinary)
 
     def batch(self, update: int, size: int, cuts: int) -> list[Sample]:
@@ -84,7 +84,7 @@ class Drawer:
     def _clues_and_background(self, example: Example) -> tuple[list[Row], list[Row]]:
         clues, background = list[Row](), list[Row]()
         for row in self._histories[example.patient][: example.pivot]:
-            (background if self._clues.isdisjoint(codes_of(row.event)) else clues).append(row)
+            (background if self.clues and self.clues.isdisjoint(codes_of(row.event)) else clues).append(row)
         return clues, background
 
     def _cut_days(self, example: Example, reach: int, count: int, rng: random.Random) -> list[date]:

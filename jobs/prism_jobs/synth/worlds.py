@@ -5,6 +5,7 @@ from datetime import date
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+from prism_core.resources.ensemble import BAD_POOL_OF
 from prism_jobs.claims.table import Row, codes_of
 from prism_jobs.synth import lead_ups
 from prism_jobs.synth.diseases import PRIMARY_VELADRIN_EXCESS, TAVELIN_STORAGE_DISORDER, Disease
@@ -17,7 +18,6 @@ Signals = list[tuple[date, int]]
 SHARES: dict[Arc, float] = {"GOOD": 0.08, "BAD": 0.08, "NOPE": 0.16, "CARRIER": 0.03}
 WITH_LOOKALIKES: dict[Arc, float] = SHARES | {"LOOKALIKE": 0.15}
 RARE: dict[Arc, float] = {"GOOD": 0.002, "BAD": 0.002, "NOPE": 0.02, "CARRIER": 0.006, "LOOKALIKE": 0.05}
-POOLS = 5  # `bad-pool` is the first of this many
 
 
 def signals_in(rows: list[Row], disease: Disease) -> Signals:
@@ -52,7 +52,7 @@ class World(NamedTuple):
     bad_pool: "World | None" = None
 
     def of(self, patient: str) -> "World":
-        in_first_pool = int(sha256(patient.encode()).hexdigest()[:15], 16) % POOLS == 0
+        in_first_pool = int(sha256(patient.encode()).hexdigest()[:15], 16) % BAD_POOL_OF == 0
         return self.bad_pool if self.bad_pool and in_first_pool else self
 
 

@@ -51,6 +51,7 @@ def run(work: Workspace) -> Facts:
             return steering_batches(samples, encoder, params["budgetRows"], random.Random(seed + done))
 
         train(work, model, checkpoint, batches, pretrained=pretrained, updates=updates, learning_rate=rate, seed=seed)
+        facts = {"clues": len(drawer.clues or ())}
     else:
         from prism_jobs.training.preference import prefer  # trl takes seconds to import
 
