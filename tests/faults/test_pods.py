@@ -102,9 +102,8 @@ def test_twelve_pools_and_two_runs_take_turns_on_two_gpus(scene):
     scene.ends_clean(12, f"{scene.name}-b", seconds=400)
     assert max(seen) == 2
 
-    scene.edit(
-        "Ensemble", training={"seed": 1}, scheduling={"primary": {"resources": {"limits": {"nvidia.com/gpu": 4}}}}
-    )
+    scheduling = {"primary": {"resources": {"limits": {"nvidia.com/gpu": 4}}}}
+    scene.edit("Ensemble", model={"base": "makers/model"}, scheduling=scheduling)
     scene.reaches("Ensemble", "OverGPULimit", "asks for 4 GPUs")
 
 

@@ -51,7 +51,10 @@ class _Saving(TrainerCallback):
 
 def density_ratios(cases: np.ndarray, controls: np.ndarray) -> np.ndarray:
     """Underlying distribution matching: how much likelier each control's prompt is among cases than among controls."""
-    prompts, labels = scale(np.vstack([cases, controls])), np.arange(len(cases) + len(controls)) < len(cases)
+    prompts, labels = (
+        scale(np.vstack([cases, controls], dtype=float)),
+        np.arange(len(cases) + len(controls)) < len(cases),
+    )
     classifier = LogisticRegression(class_weight="balanced", max_iter=1000).fit(prompts, labels)
     log_odds: np.ndarray = classifier.decision_function(prompts[len(cases) :])
     return np.asarray(np.exp(log_odds.clip(*np.log(DENSITY_RATIOS))))
