@@ -50,7 +50,7 @@ def _long_context(pool: Pool, tokens: int) -> Figures:
     count = round(1.1 * tokens * len(rows) / len(encoder.rows(rows)))
     history = sorted(islice(cycle(rows), count), key=lambda row: row.day)
     # Twice, since a cell needs two patients to become a token.
-    trained = pool.run(pool.primary_on(pool.reach("primary"), [history] * 2, epochs=1, contextTokens=tokens))
+    trained = pool.run(pool.primary_on(pool.reach("primary"), [history] * 2, {"epochs": 1}, contextTokens=tokens))
     engine = BuiltinEngine(pool.path(trained), pool.path(gate.reads["adapter"]), PVE["test"], BUDGET_ROWS)
     [written] = engine.continuations([prompt := engine.prompt(history)])
     return {

@@ -23,12 +23,12 @@ def _sizes(*pairs: tuple[int, int]) -> list[ByLength]:
 
 
 ON_CPU = {
-    "tiny": Body(Recipe({"base": "tiny"}, 1000, {}, {}), *_sizes((512, 256), (64, 32), (2000, 400), (128, 24))),
+    "tiny": Body(Recipe({"base": "tiny"}, 1000, {}, {}), *_sizes((512, 256), (64, 32), (2000, 400), (96, 16))),
     "smol": Body(
         Recipe(
             {"base": SMOL}, 300, {"epochs": 0.1, "batchTokens": 256, "learningRate": 1e-3}, {"steps": 8, "batchSize": 2}
         ),
-        *_sizes((16, 8), (16, 8), (64, 16), (4, 2)),
+        *_sizes((16, 6), (16, 6), (32, 8), (2, 1)),
     ),
 }
 ON_GPU = {

@@ -70,12 +70,12 @@ class Pool:
         paths = sorted(self._root.glob(f"pools/*/*/[!0]/rows/*/{TRAIN}"))
         return [rows for path in paths for _, rows in read_timelines(path)]
 
-    def primary_on(self, step: Step, histories: Histories, epochs: float, **params: Any) -> Step:
+    def primary_on(self, step: Step, histories: Histories, training: dict[str, Any], **params: Any) -> Step:
         """The primary `step`, with other rows to train on."""
         folder = Path(mkdtemp(dir=self.path(step.reads["rows"]).parent))
         write_timelines(folder / TRAIN, map(Timeline._make, enumerate(histories)))
         rows = Artifact(folder=f"{folder.relative_to(self._root)}/", files={TRAIN: file_digest(folder / TRAIN)})
-        params = step.params | params | {"training": step.params["training"] | {"epochs": epochs}}
+        params = step.params | params | {"training": step.params["training"] | training}
         under = step.folder.removesuffix(f"{step.id}/")
         return make_step("primary", step.owner, under, params, step.reads | {"rows": rows}, pool=step.pool)
 
@@ -83,7 +83,9 @@ class Pool:
         """The same body with subword tokens, after one update."""
         rows = [row for history in self.others() for row in history][:20_000]
         pieces = [rows[start : start + 4] for start in range(0, len(rows), 4)]
-        step = self.primary_on(step, pieces, 1e-6, vocabulary="subword", contextTokens=None)
+        step = self.primary_on(
+            step, pieces, {"epochs": 1e-6, "batchTokens": 1}, vocabulary="subword", contextTokens=None
+        )
         return self.path(self.run(step))
 
 

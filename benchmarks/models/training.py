@@ -51,7 +51,7 @@ def measure(folder: Path, body: Body) -> Figures:
 def _primary(pool: Pool, step: Step, histories: Histories, patients: int) -> Figures:
     """The vocabulary comes from all the histories, as in a pool, however few of them there is time to train on."""
     clock = _Clock()
-    manifest = pool.run(pool.primary_on(step, histories, epochs=patients / len(histories)), clock.mark)
+    manifest = pool.run(pool.primary_on(step, histories, {"epochs": patients / len(histories)}), clock.mark)
     return {
         "patients": patients,
         "tokensEach": manifest.facts["tokens"] / len(histories),
@@ -63,13 +63,15 @@ def _primary(pool: Pool, step: Step, histories: Histories, patients: int) -> Fig
 def _stock(model: Path, histories: Histories, scratch: Path) -> Figures:
     """The defaults, but for those that would cut histories short or slow it down."""
     disable_progress_bars()
-    tokenizer, texts, clock = AutoTokenizer.from_pretrained(model), list(map(render, histories)), _Clock()
+    tokenizer, texts, clock = AutoTokenizer.from_pretrained(model), sorted(map(render, histories), key=len), _Clock()
     tokens = sum(map(len, tokenizer(texts).input_ids)) / len(texts)
+    size = max(1, min(int(STOCK_BATCH_TOKENS[device().type] / tokens), len(texts)))
+    texts = [render(histories[0][:1])] * size + texts  # the first update is not timed, so it may be cheap
     config = SFTConfig(
         output_dir=str(scratch),
         num_train_epochs=1,
-        per_device_train_batch_size=max(1, min(int(STOCK_BATCH_TOKENS[device().type] / tokens), len(texts) // 2)),
-        train_sampling_strategy="group_by_length",
+        per_device_train_batch_size=size,
+        train_sampling_strategy="sequential",
         max_length=None,
         activation_checkpointing=False,
         bf16=has_bfloat16(),
@@ -87,4 +89,4 @@ def _stock(model: Path, histories: Histories, scratch: Path) -> Figures:
     )
     trainer.remove_callback(PrinterCallback)
     trainer.train()
-    return {"patients": len(texts), "tokensEach": tokens, "patientsPerSecond": clock.rate(len(texts))}
+    return {"patients": len(histories), "tokensEach": tokens, "patientsPerSecond": clock.rate(len(texts))}
