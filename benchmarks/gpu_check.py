@@ -2,23 +2,31 @@
 
 import argparse
 import json
+import random
 import sys
 from itertools import chain, cycle, islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
 
 from benchmarks.models.bodies import ON_GPU, TOY
 from benchmarks.models.pool import BUDGET_ROWS, PVE, Pool
 from benchmarks.models.suite import PARTS, run_part, summary
 from benchmarks.runs import Figures
+from prism_jobs.claims.table import Row
+from prism_jobs.examples.drawing import Branch, Sample
 from prism_jobs.model.devices import device, has_bfloat16
 from prism_jobs.model.encoding import Encoder
+from prism_jobs.training import tiny
+from prism_jobs.training.batches import steering_batches
+from prism_jobs.training.update import trained_weights
 from prism_jobs.voting.builtin import BuiltinEngine
 from prism_jobs.voting.decoding.llama import LlamaDecoder
 
-LONG_TOKENS, TOY_LONG_TOKENS = 96 * 1024, 3 * 1024
+LONG_TOKENS, TOY_LONG_TOKENS = 96 * 1024, 9 * 1024
 COMPARED = 32
 LEAST_AGREEMENT = 0.8  # bfloat16 rounds some close calls the other way, and a wrong kernel nearly all
 
@@ -35,16 +43,30 @@ def _rounds(pool: Pool) -> Figures:
     with torch.inference_mode():
         exact.start(prompts, steps)
         written = torch.tensor([text[: steps + 1] for text in texts]).T
-        for given, chosen in pairwise(written):
-            logits = exact.step(given).index_fill_(1, torch.tensor(engine.banned), -torch.inf)
+        positions = torch.tensor([[len(prompt) - 1] for prompt in prompts])
+        for turn, (given, chosen) in enumerate(pairwise(written)):
+            logits = exact.step(given[:, None], positions + turn)[:, 0].index_fill_(
+                1, torch.tensor(engine.banned), -torch.inf
+            )
             agreed += int((logits.argmax(1) == chosen).sum())
     if (agreement := agreed / (steps * len(prompts))) < LEAST_AGREEMENT:
         sys.exit(f"gpu-check: the builtin engine chose only {agreement:.0%} of its tokens as the CPU does")
     return {"gate": pool.run(step).facts, "dtype": str(engine.dtype), "sameTokensAsFloat32": round(agreement, 3)}
 
 
+def _adapter_pass(primary: Path, adapter: Path, history: list[Row]) -> int:
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(primary), adapter, is_trainable=True)
+    sample = Sample(history, [Branch(len(history), history[-1:])], control=False)
+    [batch] = steering_batches([sample], Encoder.load(primary), BUDGET_ROWS, random.Random(0))
+    with torch.autocast(device().type, torch.bfloat16, enabled=has_bfloat16()):
+        loss = tiny.loss_of(model.to(device()), batch.to(device()))
+    if not all(part.isfinite().all() for part in torch.autograd.grad(loss, trained_weights(model))):
+        sys.exit("gpu-check: the adapter's gradient on a long history is not a number")
+    return batch.tokens.numel()
+
+
 def _long_context(pool: Pool, tokens: int) -> Figures:
-    """The primary step on one history that fills the context, and a vote on it."""
+    """The primary step on one history that fills the context, an adapter's pass over it, and a vote on it."""
     gate = pool.reach("gate")
     encoder, rows = Encoder.load(pool.path(gate.reads["primary"])), list(chain.from_iterable(pool.others()))
     count = round(1.1 * tokens * len(rows) / len(encoder.rows(rows)))
@@ -57,6 +79,7 @@ def _long_context(pool: Pool, tokens: int) -> Figures:
         "contextTokens": engine.encoder.context,
         "updates": trained.facts["updates"],
         "trainingSeconds": trained.seconds,
+        "adapterTokens": _adapter_pass(pool.path(trained), pool.path(gate.reads["adapter"]), history),
         "promptTokens": len(prompt),
         "rowsWritten": len(written.rows),
     }

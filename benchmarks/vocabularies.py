@@ -36,7 +36,7 @@ def vocabularies(folder: Path) -> Figures:
     figures: Figures = {}
     for vocabulary, tokens_a_row in (("cell", 8), ("subword", 80)):
         epochs = TRAINED_TOKENS / tokens_a_row / sum(map(len, own))
-        trained = pool.run(pool.primary_on(step, own, epochs, vocabulary=vocabulary, contextTokens=CONTEXT))
+        trained = pool.run(pool.primary_on(step, own, {"epochs": epochs}, vocabulary=vocabulary, contextTokens=CONTEXT))
         scored = list(_scored(pool.path(trained), shown, known))
         figures[vocabulary] = {"tokens": round(trained.facts["tokens"] * epochs), "seconds": trained.seconds}
         for group in ("seen", "new", "newAgain"):

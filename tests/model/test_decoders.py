@@ -42,12 +42,15 @@ def assert_agrees(model, tested, tolerance=1e-4):
     with torch.inference_mode():
         expected, rows = model(input_ids=texts).logits, torch.arange(len(lengths))
         tested.start([text[:length].tolist() for text, length in zip(texts, lengths, strict=True)], STEPS)
-        for step in range(STEPS):
+        for step in range(STEPS - 3):
             if step == 3:
                 tested.keep(3, torch.tensor([1]), torch.tensor([4]))
                 rows = torch.tensor([0, 4, 2])
-            at = rows, lengths[rows] - 1 + step
-            torch.testing.assert_close(tested.step(texts[at]).float(), expected[at], atol=tolerance, rtol=0)
+            positions = lengths[rows, None] - 1 + step + torch.arange(1 + step % 4)
+            tokens = texts[rows[:, None], positions]
+            tokens[:, 2:] = 0  # wrong guesses, which later steps must not see
+            scores, right = tested.step(tokens, positions).float(), expected[rows[:, None], positions]
+            torch.testing.assert_close(scores[:, :2], right[:, :2], atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The builtin engine: greedy decoding in this process, in batches of like length."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from prism_jobs.voting.engine import NOT_A_NUMBER, Engine, Prompt
 
 CACHE_BYTES = {"cpu": 1 << 30, "cuda": 8 << 30}
 MAX_BATCH = {"cpu": 64, "cuda": 2048}
+# A steered model mostly repeats a row, so one pass can check many guessed tokens. What is written is the same.
+CHECKED_TOKENS, LEAST_KEPT = 8, 0.3
 SMALL_MODEL_BYTES = 1 << 26
 
 
@@ -67,28 +70,41 @@ class BuiltinEngine(Engine):
 
     def _decode(self, decoder: Decoder, prompts: list[Prompt], active: list[Continuation]) -> None:
         decoder.start(prompts, self._room)
-        tokens, has_newline = [prompt[-1] for prompt in prompts], self._has_newline
-        for _ in range(self._room):
-            best = self._likeliest(decoder.step(self._tensor(tokens)))
-            tokens = [written.add(token, has_newline[token]) for written, token in zip(active, best, strict=True)]
+        tokens, places = [prompt[-1] for prompt in prompts], [len(prompt) - 1 for prompt in prompts]
+        last = len(prompts[0]) + self._room - 1  # no token that counts is read at the last position
+        kept = checked = 0
+        while active:
+            pays = kept >= LEAST_KEPT * checked and 2 * sum(bool(each.rows) for each in active) > len(active)
+            width = CHECKED_TOKENS if pays else 1
+            given = [[token, *written.guess(width - 1)] for token, written in zip(tokens, active, strict=True)]
+            positions = (self._tensor(places)[:, None] + torch.arange(width, device=self._device)).clamp_(max=last)
+            best, before = self._likeliest(decoder.step(self._tensor(given), positions)), sum(places)
+            for index, written in enumerate(active):
+                for chosen, guessed in zip_longest(best[index], given[index][1:]):
+                    tokens[index] = written.add(chosen, self._has_newline[chosen])
+                    places[index] += 1
+                    if written.done or tokens[index] != guessed:
+                        break
+                if not written.done and len(written.tokens) >= self._room:
+                    raise Fault("a continuation was cut before its whole budget")
+            if pays:
+                kept, checked = kept + sum(places) - before, checked + width * len(active)
             if done := [index for index, written in enumerate(active) if written.done]:
-                if not (size := len(active) - len(done)):
-                    return
+                size = len(active) - len(done)
                 holes = [index for index in done if index < size]
                 fillers = [index for index in range(size, len(active)) if not active[index].done]
                 for hole, filler in zip(holes, fillers, strict=True):
-                    active[hole], tokens[hole] = active[filler], tokens[filler]
-                del active[size:], tokens[size:]
+                    active[hole], tokens[hole], places[hole] = active[filler], tokens[filler], places[filler]
+                del active[size:], tokens[size:], places[size:]
                 decoder.keep(size, self._tensor(holes), self._tensor(fillers))
-        raise Fault("a continuation was cut before its whole budget")
 
-    def _likeliest(self, logits: torch.Tensor) -> list[int]:
-        logits.index_fill_(1, self._banned, -torch.inf)
-        if not logits.amax(1).isfinite().all():
+    def _likeliest(self, logits: torch.Tensor) -> list[list[int]]:
+        logits.index_fill_(2, self._banned, -torch.inf)
+        if not logits.amax(2).isfinite().all():
             raise Fault(NOT_A_NUMBER)
         # On a CPU numpy finds it ten times as fast.
-        best: list[int] = (logits.float().numpy() if logits.is_cpu else logits).argmax(1).tolist()
+        best: list[list[int]] = (logits.float().numpy() if logits.is_cpu else logits).argmax(2).tolist()
         return best
 
-    def _tensor(self, numbers: list[int]) -> torch.Tensor:
+    def _tensor(self, numbers: list[int] | list[list[int]]) -> torch.Tensor:
         return torch.from_numpy(np.array(numbers, np.int64)).to(self._device)

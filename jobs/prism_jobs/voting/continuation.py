@@ -1,5 +1,7 @@
 """The rules of a vote, whichever engine writes the tokens."""
 
+from itertools import cycle, islice
+
 from prism_jobs.claims.table import COLUMNS, ROW_END, codes_in
 from prism_jobs.examples.marking import holds_test
 from prism_jobs.model.encoding import Encoder
@@ -11,6 +13,7 @@ class Continuation:
     def __init__(self, encoder: Encoder, tests: list[str], budget_rows: int) -> None:
         self._encoder, self._tests, self._budget = encoder, tests, budget_rows
         self._row: list[int] = []
+        self._last_row_tokens = 1
         self._closing: list[int] = []
         self._codes: set[str] = set()
         self.tokens: list[int] = []
@@ -37,6 +40,10 @@ class Continuation:
             self._closing = list(encoder.row_end)
         return token
 
+    def guess(self, count: int) -> list[int]:
+        """The next tokens, if rows go on repeating the last."""
+        return list(islice(cycle(self.tokens[-self._last_row_tokens :] or [0]), count))
+
     def finish_closing(self) -> None:
         """Add the rest of a row's closing, if one has begun. The model has no say in it."""
         while self._closing:
@@ -44,7 +51,7 @@ class Continuation:
 
     def _end_row(self, written: str, closing: str = "") -> None:
         self.rows.append(written + closing)
-        self._row = []
+        self._row, self._last_row_tokens = [], len(self._row)
         if not self._codes.issuperset(codes := codes_in(written)):
             self._codes.update(codes)
             self.fired = holds_test(self._tests, self._codes)

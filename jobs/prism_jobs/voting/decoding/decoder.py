@@ -21,10 +21,10 @@ class Decoder(Protocol):
     """How many numbers its keys and values take."""
 
     def start(self, prompts: list[Prompt], room: int) -> None:
-        """Read all but the last token of each prompt. They come longest first, and at most `room` steps follow."""
+        """Read all but the last token of each prompt. They come longest first, and at most `room` tokens follow."""
 
-    def step(self, tokens: Tensor) -> Tensor:
-        """Read one more token of each sequence, and score what may follow it."""
+    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Read a few tokens of each sequence, in place of any from those positions on, and score what follows each."""
 
     def keep(self, size: int, holes: Tensor, fillers: Tensor) -> None:
         """Shrink the batch, as `shrunk` does."""

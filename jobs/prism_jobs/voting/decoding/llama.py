@@ -34,36 +34,34 @@ class LlamaDecoder:
 
     def start(self, prompts: list[Prompt], room: int) -> None:
         _, _, _, key_heads, head_size = self._shape
-        size, longest, device = len(prompts), len(prompts[0]) - 1, self._device
-        angles = torch.arange(padded_length(prompts[0]) + room, device=device)[:, None, None] * self._frequencies
+        size, device = len(prompts), self._device
+        angles = torch.arange(padded_length(prompts[0]) + room + 1, device=device)[:, None, None] * self._frequencies
         self._turns = torch.polar(torch.ones_like(angles), angles)
-        self._positions = torch.tensor([len(prompt) - 1 for prompt in prompts], device=device)
-        self._slot, slots = longest, padded_length(prompts[0]) + SPARE_SLOTS
-        self._mask = torch.zeros(size, key_heads, 1, slots, device=device, dtype=self._dtype)
-        self._mask.masked_fill_(torch.arange(slots, device=device) >= self._positions.view(-1, 1, 1, 1), -torch.inf)
-        self._keys = [self._mask.new_zeros(size, key_heads, head_size, slots) for _ in self._layers]
-        self._values = [self._mask.new_zeros(size, key_heads, slots, head_size) for _ in self._layers]
+        slots = padded_length(prompts[0]) + SPARE_SLOTS
+        empty = torch.empty(0, device=device, dtype=self._dtype)
+        self._keys = [empty.new_zeros(size, key_heads, head_size, slots) for _ in self._layers]
+        self._values = [empty.new_zeros(size, key_heads, slots, head_size) for _ in self._layers]
         for rows, tokens in prefill_groups(prompts, device):
             self._prefill(rows, tokens)
 
-    def step(self, tokens: Tensor) -> Tensor:
-        if self._slot == self._mask.shape[3]:
+    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        while int(positions.max()) >= (slots := self._keys[0].shape[3]):
             self._widen()
-        size, slot, head_size = len(tokens), self._slot, self._shape.head_size
-        self._mask[..., slot] = 0
-        mask, turns = self._mask.flatten(0, 1), self._turns.index_select(0, self._positions)
+        (size, width), (_, _, _, key_heads, head_size) = tokens.shape, self._shape
+        ahead = torch.arange(slots, device=self._device) > positions[:, None, :, None, None]
+        mask = torch.zeros_like(ahead, dtype=self._dtype).masked_fill_(ahead, -torch.inf)
+        rows, turns = torch.arange(size, device=self._device)[:, None], self._turns[positions]
         state = embedding(tokens, self._embeddings)
         for layer, keys, values in zip(self._layers, self._keys, self._values, strict=True):
-            query, keys[..., slot], values[:, :, slot] = self._project(layer, tokens, state, turns)
-            scores = batched(query.reshape(len(mask), -1, head_size), keys.flatten(0, 1)).add_(mask)
-            self._absorb(layer, state, batched(scores.softmax(2), values.flatten(0, 1)).view(size, -1))
-        self._positions += 1
-        self._slot += 1
+            query, keys[rows, :, :, positions], values[rows, :, positions] = self._project(layer, tokens, state, turns)
+            query = query.unflatten(2, (key_heads, -1)).transpose(1, 2).reshape(size * key_heads, -1, head_size)
+            scores = batched(query, keys.flatten(0, 1))
+            scores.view(size, key_heads, width, -1, slots).add_(mask)
+            attended = batched(scores.softmax(2), values.flatten(0, 1)).view(size, key_heads, width, -1)
+            self._absorb(layer, state, attended.transpose(1, 2).flatten(2))
         return self._head(self._normed(state))
 
     def keep(self, size: int, holes: Tensor, fillers: Tensor) -> None:
-        self._positions = shrunk(self._positions, size, holes, fillers)
-        self._mask = shrunk(self._mask, size, holes, fillers)
         for cache in (self._keys, self._values):
             cache[:] = [shrunk(layer, size, holes, fillers) for layer in cache]
 
@@ -77,7 +75,6 @@ class LlamaDecoder:
                 self._absorb(layer, state, _attend_causally(query, key, value))
 
     def _widen(self) -> None:
-        self._mask = pad(self._mask, (0, SPARE_SLOTS), value=-torch.inf)
         for index in range(len(self._layers)):
             self._keys[index] = pad(self._keys[index], (0, SPARE_SLOTS))
             self._values[index] = pad(self._values[index], (0, 0, 0, SPARE_SLOTS))

@@ -6,6 +6,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+FEW_ROWS = 4
+
 Linear = Callable[[Tensor], Tensor]
 
 
@@ -18,8 +20,8 @@ def linear(matrix: Tensor) -> Linear:
 
 
 def batched(left: Tensor, right: Tensor) -> Tensor:
-    """`torch.bmm` for a left side of very few rows. On a CPU an embedding bag, a weighted sum, is twice as fast."""
-    if not left.is_cpu:
+    """`torch.bmm`. On a CPU and for a left side of very few rows, an embedding bag is twice as fast."""
+    if not left.is_cpu or left.shape[1] > FEW_ROWS:
         return torch.bmm(left, right)
     size, rows, inner = left.shape
     picks, starts = _bags(size, rows, inner)

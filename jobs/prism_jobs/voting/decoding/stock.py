@@ -19,19 +19,19 @@ class _PreallocatedLayer(DynamicLayer):
     def __init__(self, size: int, room: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._shape, self.stores = (size, room), list[Tensor]()
-        self.rows, self.length = slice(None), 0
+        self.rows, self.positions = torch.empty(0), torch.empty(0)
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> Any:
         size, room = self._shape
         new = key_states, value_states
         self.stores = self.stores or [part.new_zeros(size, part.shape[1], room, part.shape[3]) for part in new]
-        start, self.length = self.length, self.length + key_states.shape[2]
         for store, part in zip(self.stores, new, strict=True):
-            store[self.rows, :, start : self.length] = part
-        return tuple(store[self.rows, :, : self.length] for store in self.stores)
+            store[self.rows, :, self.positions] = part.transpose(1, 2)
+        first, last = int(self.rows[0]), int(self.rows[-1])
+        return tuple(store[first : last + 1, :, : int(self.positions.max()) + 1] for store in self.stores)
 
     def get_seq_length(self) -> int:
-        return self.length
+        return 0
 
 
 class StockDecoder:
@@ -49,32 +49,23 @@ class StockDecoder:
 
     def start(self, prompts: list[Prompt], room: int) -> None:
         longest, depth = padded_length(prompts[0]), self._model.config.num_hidden_layers
-        self._layers = [_PreallocatedLayer(len(prompts), longest + room) for _ in range(depth)]
+        self._layers = [_PreallocatedLayer(len(prompts), longest + room + 1) for _ in range(depth)]
         self._cache = Cache(layers=list(self._layers))
         for rows, tokens in prefill_groups(prompts, self._device):
-            self._point_at(rows, 0)
+            self._point_at(rows.start, torch.arange(tokens.shape[1], device=self._device).expand_as(tokens))
             self._model(input_ids=tokens, cache=self._cache, logits_to_keep=1)
-        self._point_at(slice(None), longest)
-        self._positions = torch.tensor([[len(prompt) - 1] for prompt in prompts], device=self._device)
-        slots = torch.arange(longest + room, device=self._device)
-        self._visible = (slots < self._positions) | (slots >= longest)
 
-    def step(self, tokens: Tensor) -> Tensor:
-        logits: Tensor = self._model(
-            input_ids=tokens[:, None],
-            position_ids=self._positions,
-            attention_mask=self._visible[:, None, None, : self._layers[0].length + 1],
-            cache=self._cache,
-        ).logits
-        self._positions += 1
-        return logits[:, -1]
+    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        self._point_at(0, positions)
+        visible = torch.arange(int(positions.max()) + 1, device=self._device) <= positions[:, None, :, None]
+        logits: Tensor = self._model(tokens, position_ids=positions, attention_mask=visible, cache=self._cache).logits
+        return logits
 
     def keep(self, size: int, holes: Tensor, fillers: Tensor) -> None:
-        self._positions = shrunk(self._positions, size, holes, fillers)
-        self._visible = shrunk(self._visible, size, holes, fillers)
         for layer in self._layers:
             layer.stores = [shrunk(store, size, holes, fillers) for store in layer.stores]
 
-    def _point_at(self, rows: slice, length: int) -> None:
+    def _point_at(self, first: int, positions: Tensor) -> None:
+        rows = torch.arange(first, first + len(positions), device=self._device)[:, None]
         for layer in self._layers:
-            layer.rows, layer.length = rows, length
+            layer.rows, layer.positions = rows, positions
