@@ -82,7 +82,7 @@ def held(shard):
             sizes.append(sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()))
 
     with shard.optimizer.register_step_post_hook(measure):
-        shard.update(0, [torch.tensor([[1, 2, 0], [2, 3, 0]]).numpy()])
+        shard.update(0, [torch.tensor([[1, 2, 0, 0], [2, 3, 0, 0]]).numpy()])
     return sizes
 
 

@@ -39,7 +39,7 @@ def model_with(adapter):
 
 def loss_and_gradient(loss_of, model, batch, bfloat16=False):
     with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-        loss = loss_of(model, batch._replace(gaps=None))
+        loss = loss_of(model, batch._replace(hints=None))
     return loss.item(), torch.cat([part.flatten() for part in torch.autograd.grad(loss, update.trained_weights(model))])
 
 
@@ -59,13 +59,17 @@ def test_a_history_too_long_to_share_trains_on_its_last_cut_without_a_mask(monke
     monkeypatch.setattr(batches, "MAX_SHARED_TOKENS", 100)
     alone = steering([sample])
     assert alone.visible is None
-    assert tiny.loss_of(model, alone).item() == pytest.approx(tiny.loss_of(model, shared).item(), rel=1e-5)
+    assert tiny.loss_of(model, alone).item() == pytest.approx(
+        tiny.loss_of(model, shared._replace(hints=None)).item(), rel=1e-5
+    )
 
 
-def test_each_date_but_the_first_carries_the_days_since_the_row_before():
+def test_a_date_hints_at_the_days_since_the_row_before_and_a_code_at_whether_it_is_new():
     batch = whole()
-    dated = batch.gaps[0] >= 0
-    assert batch.gaps[0][dated].tolist() == [10] * (len(HISTORIES[0]) - 1)
+    gaps, new = batch.hints[0].T
+    dated = gaps >= 0
+    assert gaps[dated].tolist() == [10] * (len(HISTORIES[0]) - 1)
+    assert new[new >= 0].tolist() == [1] * 7 + [0] * (len(HISTORIES[0]) - 7)
     assert ENCODER.decode(batch.tokens[0][dated][:2].tolist()) == "01-1101-21"
 
 

@@ -1,13 +1,15 @@
 """Rows as token ids. A row is encoded on its own, so a prompt never changes when a continuation is attached."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from prism_core.codes import CODE
 from prism_core.errors import Fault, InputError
 from prism_jobs.claims.table import HEADER, ROW_END, Row, event_text, person_text, render
 
@@ -53,6 +55,12 @@ class Encoder:
     def frame(self, row: Row) -> list[int]:
         """The start of a row: PERSON and WHEN."""
         return self._person(row.age, row.sex) + self._day(row.day)
+
+    @cached_property
+    def codes(self) -> frozenset[int]:
+        """The tokens that are a whole service, drug or diagnosis."""
+        cells = self.tokenizer.get_added_tokens_decoder().items()
+        return frozenset(token for token, cell in cells if re.match(f"(?!NUCC-){CODE}", cell.content))
 
     def spells(self, tokens: Sequence[int]) -> bool:
         """Whether any is a subword that the cell vocabulary has fallen back to."""

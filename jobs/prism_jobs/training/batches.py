@@ -12,21 +12,22 @@ import torch
 from prism_jobs.claims.table import Row
 from prism_jobs.examples.drawing import Sample
 from prism_jobs.model.encoding import Encoder
-from prism_jobs.training.targets import IGNORED, continuation_targets, gap_targets, primary_targets
+from prism_jobs.training.targets import IGNORED, NO_HINT, continuation_targets, hints, primary_targets
 
 WIDTH_STEP = 16  # each new shape of a product costs a compilation
 PASS_TOKENS = 3072  # of an adapter's update, in one forward pass
 MAX_SHARED_TOKENS = 8192  # the mask of a shared history grows with the square of its length
 
 Window = npt.NDArray[np.int32]
-"""On each line, a token, the target of its output, and its gap."""
+"""On each line, a token, the target of its output, and its hints."""
 T = TypeVar("T")
 
 
 class Batch(NamedTuple):
     tokens: torch.Tensor
     targets: torch.Tensor
-    gaps: torch.Tensor | None = None
+    hints: torch.Tensor | None = None
+    """For the first columns."""
     positions: torch.Tensor | None = None
     visible: torch.Tensor | None = None
     """Without it, attention is causal. Padding comes last, where nothing sees it."""
@@ -39,9 +40,9 @@ class Batch(NamedTuple):
 
 
 def window_of(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> Window:
-    tokens, header = encoder.header + encoder.rows(rows), [IGNORED] * len(encoder.header)
-    targets, gaps = header + primary_targets(rows, encoder, rng), header + gap_targets(rows, encoder)
-    return np.array([tokens[:-1], targets[1:], gaps[:-1]], np.int32).T
+    tokens = encoder.header + encoder.rows(rows)
+    targets = [IGNORED] * len(encoder.header) + primary_targets(rows, encoder, rng)
+    return np.column_stack([tokens[:-1], targets[1:], hints(rows, encoder)[:-1]]).astype(np.int32)
 
 
 def epoch_of(windows: Sequence[Window], batch_tokens: int, rng: random.Random) -> list[list[Window]]:
@@ -73,13 +74,13 @@ def _padded(sequences: Sequence[npt.ArrayLike]) -> torch.Tensor:
 
 
 def whole_histories(windows: list[Window]) -> Batch:
-    tokens, targets, gaps = _padded(windows).unbind(2)
-    return Batch(tokens.clamp(min=0), targets, gaps)
+    padded = _padded(windows)
+    return Batch(padded[:, :, 0].clamp(min=0), padded[:, :, 1], padded[:, :, 2:])
 
 
 def share_of(windows: list[Window], rank: int, processes: int) -> Batch:
     """One process's part of a batch. One with no window must still run the model, so it scores nothing of a stub."""
-    return whole_histories(windows[rank::processes] or [np.array([[0, IGNORED, IGNORED]], np.int32)])
+    return whole_histories(windows[rank::processes] or [np.array([[0, IGNORED, *NO_HINT]], np.int32)])
 
 
 class _Written(NamedTuple):
@@ -92,23 +93,29 @@ class _Written(NamedTuple):
     target: int
 
 
+class _Encoded(NamedTuple):
+    history: list[int]
+    written: list[_Written]
+    hints: list[tuple[int, int]]
+
+
 def steering_batches(samples: list[Sample], encoder: Encoder, budget_rows: int, rng: random.Random) -> list[Batch]:
     """One update's samples, in passes of like length."""
     encoded = (_encoded(sample, encoder, budget_rows, rng) for sample in samples)
-    ordered = sorted(((len(each[0]), each) for each in encoded if each[1]), key=lambda pair: pair[0])
+    ordered = sorted(((len(each.history), each) for each in encoded if each.written), key=lambda pair: pair[0])
     return [
-        _shared(together) if len(together[0][0]) <= MAX_SHARED_TOKENS else _last_cut(*together[0])
+        _shared(together) if len(together[0].history) <= MAX_SHARED_TOKENS else _last_cut(together[0])
         for together in _filled(ordered, PASS_TOKENS)
     ]
 
 
-def _shared(encoded: list[tuple[list[int], list[_Written]]]) -> Batch:
+def _shared(encoded: list[_Encoded]) -> Batch:
     """Each history once, followed by all of its continuations.
 
     A continuation has the positions that it would have after its cut, and attends only to the history before
     the cut and to itself.
     """
-    past, written = (_padded(part) for part in zip(*encoded, strict=True))
+    past, written, hinted = (_padded(part) for part in zip(*encoded, strict=True))
     tokens, positions, cuts = written[:, :, :3].clamp(min=0).unbind(2)
     size, length = past.shape
     visible = torch.ones((length + tokens.shape[1],) * 2, dtype=torch.bool).tril_().repeat(size, 1, 1)
@@ -117,22 +124,22 @@ def _shared(encoded: list[tuple[list[int], list[_Written]]]) -> Batch:
     return Batch(
         tokens=torch.cat([past.clamp(min=0), tokens], dim=1),
         targets=torch.cat([torch.full_like(past, IGNORED), written[:, :, 3]], dim=1),
+        hints=hinted,
         positions=torch.cat([torch.arange(length).expand(size, -1), positions], dim=1),
         visible=visible[:, None],
         first=length,
     )
 
 
-def _last_cut(history: list[int], written: list[_Written]) -> Batch:
+def _last_cut(encoded: _Encoded) -> Batch:
+    history, written, _ = encoded
     cut = max(each.cut for each in written)
     last = [(each.token, each.target) for each in written if each.cut == cut]
     tokens, targets = _padded([[*((token, IGNORED) for token in history[:cut]), *last]]).unbind(2)
     return Batch(tokens.clamp(min=0), targets)
 
 
-def _encoded(
-    sample: Sample, encoder: Encoder, budget_rows: int, rng: random.Random
-) -> tuple[list[int], list[_Written]]:
+def _encoded(sample: Sample, encoder: Encoder, budget_rows: int, rng: random.Random) -> _Encoded:
     kept = encoder.newest(sample.history, budget_rows)
     history = encoder.header + [token for row in kept for token in row]
     row_ends = list(accumulate(map(len, kept), initial=len(encoder.header)))
@@ -144,4 +151,4 @@ def _encoded(
             tokens = [history[cut], *encoder.rows(rows)]
             targets = continuation_targets(rows, encoder, rng)[: encoder.context - cut - 1]
             written += [_Written(tokens[i], cut + i, cut, target) for i, target in enumerate(targets)]
-    return history, written
+    return _Encoded(history, written, hints(sample.history[dropped:], encoder))

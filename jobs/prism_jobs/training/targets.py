@@ -12,7 +12,8 @@ from prism_jobs.claims.table import Row
 from prism_jobs.model.encoding import Encoder
 
 IGNORED = -100
-WHOLE_ROW_SHARE = {"primary": 0.25, "adapter": 0.01}
+NO_HINT = (IGNORED, IGNORED)
+WHOLE_ROW_SHARE, DATED_SHARE = 0.25, 0.01  # in the primary, and in the adapter
 
 
 def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
@@ -20,7 +21,7 @@ def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -
     targets: list[int] = []
     for row in rows:
         frame, event = encoder.frame(row), encoder.event(row.event)
-        if rng.random() >= WHOLE_ROW_SHARE["primary"]:
+        if rng.random() >= WHOLE_ROW_SHARE:
             frame = [IGNORED] * len(frame)
             if encoder.spells(event):
                 later = (IGNORED if encoder.spells([a]) and encoder.spells([b]) else b for a, b in pairwise(event))
@@ -30,20 +31,21 @@ def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -
 
 
 def continuation_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
-    """A test must be learned to its last letter, however rare it is."""
+    """A test must be learned to its last letter, however rare it is. An adapter soon forgets what has no loss."""
     targets: list[int] = []
     for row in rows:
-        frame = encoder.frame(row)
-        targets += frame if rng.random() < WHOLE_ROW_SHARE["adapter"] else [IGNORED] * len(frame)
-        targets += encoder.event(row.event)
+        *frame, day = encoder.frame(row)
+        targets += [*frame, day if rng.random() < DATED_SHARE else IGNORED, *encoder.event(row.event)]
     return targets
 
 
-def gap_targets(rows: Sequence[Row], encoder: Encoder) -> list[int]:
-    """At the last token of each date but the first, the days since the row before."""
-    targets: list[int] = []
+def hints(rows: Sequence[Row], encoder: Encoder) -> list[tuple[int, int]]:
+    """For each token of the table: at a date, the days since the row before, and at a code, whether it is new."""
+    found, seen = [NO_HINT] * len(encoder.header), set[int]()
     for place, row in enumerate(rows):
-        targets += [IGNORED] * (len(encoder.frame(row)) - 1)
-        targets.append((row.day - rows[place - 1].day).days if place else IGNORED)
-        targets += [IGNORED] * len(encoder.event(row.event))
-    return targets
+        found += [NO_HINT] * (len(encoder.frame(row)) - 1)
+        found.append(((row.day - rows[place - 1].day).days, IGNORED) if place else NO_HINT)
+        for token in encoder.event(row.event):
+            found.append((IGNORED, token not in seen) if token in encoder.codes else NO_HINT)
+            seen.add(token)
+    return found

@@ -31,7 +31,9 @@ PRIMARY_RATE, ADAPTER_RATE = 6e-3, 3e-3
 # move fast in the primary, it has nothing to tell the codes of a lead-up apart by.
 EMBEDDING_BOOST = 4.5
 WAVES_A_YEAR, WAVE_SIZE = (1, 2, 4, 8), 0.3
-GAP_DAYS, GAP_SHARPNESS, GAP_WEIGHT = (0, 7, 14, 30, 60, 120), 4, 7
+GAP_DAYS, SHARPNESS = (0, 7, 14, 30, 60, 120), 4
+GAP_WEIGHT, NEW_WEIGHT = 7, 4  # against a target's 1
+STEERING_HINTS = 0.07  # an adapter has far fewer targets. With no hints at all, it would overwrite what they taught
 
 
 def untrained(tokenizer: Tokenizer, context: int) -> Any:
@@ -65,31 +67,37 @@ def _day_tokens(tokenizer: Tokenizer) -> list[int]:
 
 
 def loss_of(model: Any, batch: Batch) -> torch.Tensor:
-    """Summed over the targets, with the loss on gaps if the batch has them."""
+    """Summed over the targets, with the loss on hints if the batch has them."""
     kind = batch.tokens.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
     targets = batch.targets[:, batch.first :]
     scored = targets != IGNORED
     with torch.autocast(kind, enabled=False):
-        first, *_, last = hidden_states(model, batch, dtype)
+        first, second, last = hidden_states(model, batch, dtype)
         spare = -int(scored.sum()) % 32  # each new shape of a product costs a compilation
         logits = functional.pad(last[scored], (0, 0, 0, spare)) @ model.get_output_embeddings().weight.to(dtype).T
         losses = functional.cross_entropy(
             logits, functional.pad(targets[scored], (0, spare), value=IGNORED), reduction="none"
         )
-        return losses.float().sum() + (0 if batch.gaps is None else _gap_loss(first, batch.gaps))
+        hinted = 0 if batch.hints is None else _hint_loss(first, second, batch.hints)
+        return losses.float().sum() + hinted * (STEERING_HINTS if batch.first else 1)
 
 
-def _gap_loss(states: torch.Tensor, gaps: torch.Tensor) -> torch.Tensor:
-    """At a date, the first layer must show how long it is since the row before. Next tokens alone do not teach that.
+def _hint_loss(first: torch.Tensor, second: torch.Tensor, hints: torch.Tensor) -> torch.Tensor:
+    """The first layer must show the gap at a date, and the second whether a code is new. Next tokens teach neither.
 
-    A few of the state's own coordinates stand for the answer, so the model gains no weights.
+    A few of the state's own coordinates stand for the answers, so the model gains no weights.
     """
-    dated = gaps != IGNORED
-    shown = functional.rms_norm(states[dated].float(), states.shape[2:])[:, : len(GAP_DAYS)] * GAP_SHARPNESS
-    longer = gaps[dated][:, None] > gaps.new_tensor(GAP_DAYS)
-    total = functional.binary_cross_entropy_with_logits(shown, longer.float(), reduction="sum")
-    return total * GAP_WEIGHT / len(GAP_DAYS)
+
+    def loss(states: torch.Tensor, values: torch.Tensor, start: int, thresholds: tuple[int, ...]) -> torch.Tensor:
+        known = values != IGNORED
+        normal = functional.rms_norm(states[:, : known.shape[1]][known].float(), states.shape[2:])
+        shown, over = normal[:, start : start + len(thresholds)], values[known][:, None] > values.new_tensor(thresholds)
+        total = functional.binary_cross_entropy_with_logits(shown * SHARPNESS, over.float(), reduction="sum")
+        return total / len(thresholds)
+
+    gaps, new = hints.unbind(2)
+    return GAP_WEIGHT * loss(first, gaps, 0, GAP_DAYS) + NEW_WEIGHT * loss(second, new, len(GAP_DAYS), (0,))
 
 
 def optimizers_of(model: Any, learning_rate: float) -> list[torch.optim.Optimizer]:
