@@ -42,7 +42,7 @@ def project_with(folder, **model):
             ensemble="main",
             **PVE,
             budgetRows=1,
-            training={"steps": 2, "cuts": 2},
+            training={"steps": 2, "batchSize": 2},
             gate={"minCases": 1, "minControls": 1, "maxTries": 1},
         ),
     )
