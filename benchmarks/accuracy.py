@@ -25,6 +25,7 @@ from prism_jobs.synth.worlds import WORLDS, signals_in
 from prism_jobs.voting.standing import PRESENT, judge_standing
 
 SEEDS = (31, 32, 33)  # the recipe was developed on others
+LOOSER_GATE = {"maxFalseRate": 0.06}
 CODE_SETS = ("test", "early", "late")
 # Each rate is among carriers or among the others, so thinning the two apart changes neither.
 MEMBERS = {"CARRIER": 150, "": 1000, "GOOD": 0, "BAD": 0, "NOPE": 0}
@@ -34,16 +35,17 @@ class Trial(NamedTuple):
     patients_per_pool: int
     members: int
     """To generate, before they are thinned."""
-    gate: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    """Of the Condition, where they are not the defaults."""
     pools: int = 5
 
 
 TRIALS = {
     "look-alikes": Trial(2000, 4000),
     "order-tempo": Trial(2000, 4000),
-    "rare": Trial(8000, 15_000, {"minCases": 2}),  # about 6 cases fall in a gate slice
+    "rare": Trial(8000, 15_000, {"gate": {"minCases": 2}}),  # about 6 cases fall in a gate slice
     "bad-pool": Trial(1000, 4000),
-    "no-signal": Trial(1000, 500, pools=3),
+    "no-signal": Trial(1000, 0, pools=2),
 }
 
 
@@ -72,8 +74,12 @@ def accuracy(folder: Path) -> Figures:
 
 def _trial(folder: Path, world: str, seed: int) -> Figures:
     resources = (_planted if world == "desynpuf" else _synthetic)(folder, world, seed)
-    ensemble, condition, screening, *_ = resources
+    ensemble, condition, *runs = resources
     figures: Figures = run(folder, resources) | {"gates": _gates(folder / "out")}
+    if "failed" in figures and runs:
+        # The refusal is the result. What the votes would have given is worth knowing too, and takes no training.
+        condition["spec"]["gate"] = condition["spec"].get("gate", {}) | LOOSER_GATE
+        figures["looserGate"] = run(folder, resources)
     if not (path := folder / "out/results/members/suggestions.csv").exists():
         return figures
     if (evaluated := folder / "out/results/evaluation/evaluation.json").exists():
@@ -83,7 +89,7 @@ def _trial(folder: Path, world: str, seed: int) -> Figures:
     pools, marker = ensemble["spec"]["pools"], Marker(Definition(**{k: condition["spec"][k] for k in CODE_SETS}))
     members = list(_members(folder, pools, marker))
     assert len(members) == json.loads(path.with_name("manifest.json").read_text())["facts"]["screened"]
-    needed = votes_needed(screening["spec"]["minAgreement"], pools - 1)
+    needed = votes_needed(runs[0]["spec"]["minAgreement"], pools - 1)
     suggested = {row["patient_id"] for row in read_csv(path)}
     figures["prism"] = _outcome(members, [member.id in suggested for member in members])
     rule = WORLDS.get(world, WORLDS["pve"])
@@ -106,7 +112,9 @@ def _synthetic(folder: Path, world: str, seed: int) -> list[Any]:
     trial, (ensemble, condition, evaluation, screening) = TRIALS[world], example("condition-pve.yaml")
     claims = {"synthetic": {"world": world, "patientsPerPool": trial.patients_per_pool, "seed": seed}}
     ensemble["spec"] = {"pools": trial.pools, "claims": claims}
-    condition["spec"]["gate"] = trial.gate
+    condition["spec"] |= trial.settings
+    if not trial.members:
+        return [ensemble, condition]
     screening["spec"] |= {"claims": {"uri": "members"}, "explain": False}
     thinned_world(folder / "members", world, trial.members, 100 + seed, MEMBERS)
     evaluation["spec"] |= {"untestedSample": 0, "ablationSample": 0}
@@ -158,9 +166,9 @@ def _outcome(members: list[Member], suggested: list[bool]) -> dict[str, int]:
 
 
 def _pooled(trials: list[Figures]) -> Figures:
-    """Over the seeds whose Condition became ready."""
+    """Over the seeds that gave suggestions, with those that needed the looser gate."""
     ready = [trial for trial in trials if "prism" in trial]
-    figures: Figures = {"ready": len(ready), "refused": len(trials) - len(ready)}
+    figures: Figures = {"screened": len(ready), "refused": sum("failed" in trial for trial in trials)}
     for name in (
         name for name, value in (ready[0] if ready else {}).items() if isinstance(value, dict) and "found" in value
     ):

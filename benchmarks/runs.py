@@ -43,7 +43,10 @@ def pretrained(folder: Path) -> Figures:
         "training": {"epochs": 0.5},
     }
     ensemble["spec"]["claims"]["synthetic"]["patientsPerPool"] = 200
-    condition["spec"] |= {"training": {"steps": 80, "batchSize": 2}, "gate": {"minCases": 2, "minControls": 2, "maxTries": 1}}
+    condition["spec"] |= {
+        "training": {"steps": 80, "batchSize": 2},
+        "gate": {"minCases": 2, "minControls": 2, "maxTries": 1},
+    }
     figures = run(folder, [ensemble, condition])
     gates = [json.loads(path.read_text()) for path in folder.glob("out/pools/*/*/*/gate/*/manifest.json")]
     return figures | {"gates": [gate["facts"] for gate in sorted(gates, key=lambda gate: gate["finished"])]}
