@@ -31,7 +31,7 @@ def objectives(folder: Path) -> Figures:
     conditions = [
         condition
         | {"metadata": {"name": name}}
-        | {"spec": condition["spec"] | {"training": {"objective": name}, "gate": {"maxTries": 1}}}
+        | {"spec": condition["spec"] | {"training": {"objective": name, "steps": 150}, "gate": {"maxTries": 1}}}
         for name in OBJECTIVES
     ]
     failed = run(folder, [ensemble, *conditions]).get("failed", "")

@@ -46,9 +46,9 @@ def test_every_rank_gets_a_limit_that_vllm_takes(ballot, rank, limit):
 
 
 def test_several_gpus_share_a_model_if_its_heads_divide(ballot, monkeypatch):
-    monkeypatch.setenv("PRISM_GPUS", "3")
-    assert options(ballot)["tensor-parallel-size"] == 3
-    assert options(ballot)["dtype"] != "float32", "vLLM's LoRA kernels for a GPU take 16-bit numbers only"
     monkeypatch.setenv("PRISM_GPUS", "2")
-    with pytest.raises(InputError, match="3 attention heads"):
+    assert options(ballot)["tensor-parallel-size"] == 2
+    assert options(ballot)["dtype"] != "float32", "vLLM's LoRA kernels for a GPU take 16-bit numbers only"
+    monkeypatch.setenv("PRISM_GPUS", "3")
+    with pytest.raises(InputError, match="2 attention heads"):
         ballot.stage()

@@ -124,7 +124,7 @@ spec:
                     description: Updates in the first try. The second has twice as many, the third three times, and so on.
                     minimum: 1
                     type: integer
-                    default: 150
+                    default: 300
                   batchSize:
                     description: 'Histories in one update: half of them cases, the rest controls.'
                     maximum: 1024

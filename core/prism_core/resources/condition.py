@@ -59,7 +59,7 @@ class Definition(Model):
 class AdapterRecipe(Model):
     objective: Literal["sft", "dpo", "bco"] = "sft"
     """`sft` learns to write the test, or a routine row. `dpo` and `bco` learn to prefer one ending to another."""
-    steps: int = Field(150, ge=1)
+    steps: int = Field(300, ge=1)
     """Updates in the first try. The second has twice as many, the third three times, and so on."""
     batch_size: int = Field(8, ge=2, le=1024)
     """Histories in one update: half of them cases, the rest controls."""
