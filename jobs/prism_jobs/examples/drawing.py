@@ -39,7 +39,7 @@ class Branch(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """One history, with the chosen continuation at each of several cuts."""
+    """One history, with its label's continuation at each of several cuts."""
 
     history: list[Row]
     branches: list[Branch]
