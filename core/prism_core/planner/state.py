@@ -1,0 +1,57 @@
+"""What the planner has found so far: the steps that are finished, and those that can run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from prism_core.errors import PrismError
+from prism_core.gate import GateCounts
+from prism_core.manifests import Manifest
+from prism_core.steps import Kind, Step
+
+
+@dataclass(frozen=True)
+class Steered:
+    """A pool whose adapter has passed its gate or used its last try."""
+
+    pool: str
+    index: int
+    primary: Manifest
+    adapter: Manifest
+    gate: Manifest
+    tries: int
+    passed: bool
+
+    @property
+    def counts(self) -> GateCounts:
+        return GateCounts(cases=self.gate.facts["cases"], controls=self.gate.facts["controls"])
+
+
+@dataclass
+class Plan:
+    manifests: Mapping[str, Manifest]
+    ready: dict[str, Step] = field(default_factory=dict)
+    finished: dict[str, Step] = field(default_factory=dict)
+    failures: list[PrismError] = field(default_factory=list)
+    steered: dict[str, list[Steered]] = field(default_factory=dict)
+    lineups: dict[str, list[Steered]] = field(default_factory=dict)
+    """The same, for Conditions that are ready."""
+    latest: dict[tuple[Kind, str, str | None], Step] = field(default_factory=dict)
+    """The furthest step of each kind, owner and pool. A step that two owners share is here under both."""
+
+    def need(self, step: Step) -> Manifest | None:
+        """The step's manifest if it is finished. Otherwise it becomes one of the steps to run."""
+        manifest = self.manifest_of(step)
+        self.latest[step.kind, step.owner, step.pool] = step
+        (self.finished if manifest else self.ready).setdefault(step.folder, step)
+        return manifest
+
+    def manifest_of(self, step: Step) -> Manifest | None:
+        manifest = self.manifests.get(step.folder)
+        return manifest if manifest and manifest.id == step.id else None
+
+    def result_of(self, kind: Kind, owner: str, pool: str | None = None) -> Manifest | None:
+        step = self.latest.get((kind, owner, pool))
+        return self.manifest_of(step) if step else None
+
+    def results(self, kind: Kind) -> list[tuple[Step, Manifest]]:
+        return [(step, self.manifests[step.folder]) for step in self.finished.values() if step.kind == kind]
