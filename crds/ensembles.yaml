@@ -260,6 +260,52 @@ spec:
                 type: object
                 description: 'The first round: every parameter, on whole histories.'
                 default: {}
+              privacy:
+                properties:
+                  minPatients:
+                    description: A code that fewer of a pool's training patients have never becomes a token.
+                    maximum: 10000
+                    minimum: 2
+                    type: integer
+                    default: 2
+                  generalise:
+                    description: Show models such a code's nearest parent that enough patients have, or nothing. Otherwise
+                      it is spelled out.
+                    type: boolean
+                    default: false
+                  keep:
+                    description: Codes that become tokens however few patients have them. ICD and ATC codes match their descendants.
+                    items:
+                      pattern: ^\s*[A-Za-z][A-Za-z0-9]*-[A-Za-z0-9]
+                      type: string
+                    maxItems: 10000
+                    type: array
+                  differential:
+                    properties:
+                      epsilon:
+                        description: The budget of one patient, for the primary and one Condition's adapter together.
+                        maximum: 100
+                        minimum: 0.5
+                        type: number
+                      delta:
+                        description: The chance that the bound fails. Keep it well under one in a pool's patients.
+                        maximum: 0.001
+                        minimum: 1.0e-12
+                        type: number
+                        default: 1.0e-06
+                      sampleRate:
+                        description: The chance that a patient is in any one update.
+                        maximum: 1
+                        minimum: 0.001
+                        type: number
+                        default: 0.05
+                    required:
+                    - epsilon
+                    type: object
+                    description: Train both rounds with DP-SGD, on a vocabulary from public code tables. Other codes are generalised.
+                type: object
+                description: Rare codes, and differential privacy. Changing it retrains.
+                default: {}
               gateShare:
                 description: The share of each pool's patients that is kept from all training, for the gate.
                 maximum: 0.5
@@ -606,6 +652,10 @@ spec:
                 - lastDate
                 type: object
                 description: The claims that it trains on.
+              epsilon:
+                type: number
+                description: 'With differential privacy: what the current primaries have spent or, with Conditions, the sum
+                  of theirs.'
             type: object
             description: Where it stands.
         required:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from prism_core.errors import Breach, InputError, PrismError
+from prism_core.errors import InputError, PrismError
 
 app = typer.Typer(
     help="Find people in insurance claims who may benefit from one diagnostic test.",
@@ -195,24 +195,10 @@ def synth(
 @app.command()
 def audit(location: Annotated[str, typer.Argument(help="The --out of a run.", metavar="DIR_OR_URI")]) -> None:
     """Check digests and lineage, and that pools are disjoint."""
-    from prism_core import audit, zones
-    from prism_core.store import open_store
-    from prism_jobs.disjointness import misplaced_rows
+    from prism_cli.auditing import show_audit
 
-    store = open_store(location)
     with _scratch() as scratch:
-        found = audit.audit(store, scratch)
-        if not found.digests:
-            raise InputError(f"{location}: nothing of PRISM's is here; name the --out of a run")
-        if breaches := [*found.breaches, *misplaced_rows(store, found, scratch)]:
-            raise Breach("\n  ".join(["the audit failed:", *breaches]))
-    pools = {zones.pool_of(key) for key in found.digests} - {None}
-    print(f"Audit passed: {len(found.digests):,} files, {len(found.manifests):,} steps, {len(pools)} disjoint pools.")
-    for folder, step in found.manifests.items():
-        if step.kind == "partition" and step.facts.get("reserve"):
-            print(f"The {step.facts['reserve']:,} patients of the reserve are in no pool of {folder}.")
-    if any(key.startswith(zones.TRANSIENT) for key in found.digests):
-        print("A run has not ended. Its prompts and votes stay until it does.")
+        show_audit(location, scratch)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prism_core.audit import Audit
-from prism_core.planner import CLASSES
+from prism_core.planner import GATE, TRAIN
 from prism_core.store import Store
 from prism_core.zones import pool_of
 from prism_jobs.claims.partition import pooled_snapshot, slice_of
@@ -24,7 +24,7 @@ def misplaced_rows(store: Store, found: Audit, scratch: Path) -> Iterator[str]:
             for key in manifest.inputs:
                 store.download(key, folder / Path(key).name)
             with pooled_snapshot(folder, manifest.params, folder) as db:
-                for key in (key for key in manifest.outputs if Path(key).name != CLASSES):
+                for key in (key for key in manifest.outputs if Path(key).name in (TRAIN, GATE)):
                     store.download(key, folder / "rows")
                     expected = slice_of(db, int(Path(pool_of(key) or "").name), Path(key).name)
                     if any(a != b for a, b in zip_longest(read_timelines(folder / "rows"), expected)):

@@ -260,6 +260,9 @@ spec:
                   type: string
                 type: array
                 description: The Pools whose adapter failed its gate on its last try.
+              epsilon:
+                type: number
+                description: 'With differential privacy: what its adapters and their primaries have spent together.'
               serving:
                 description: What a run that starts now votes with.
                 properties:

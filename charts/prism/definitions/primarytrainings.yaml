@@ -130,6 +130,47 @@ spec:
                     type: integer
                 type: object
                 description: The Ensemble's recipe.
+              privacy:
+                properties:
+                  minPatients:
+                    description: A code that fewer of a pool's training patients have never becomes a token.
+                    maximum: 10000
+                    minimum: 2
+                    type: integer
+                  generalise:
+                    description: Show models such a code's nearest parent that enough patients have, or nothing. Otherwise
+                      it is spelled out.
+                    type: boolean
+                  keep:
+                    description: Codes that become tokens however few patients have them. ICD and ATC codes match their descendants.
+                    items:
+                      pattern: ^\s*[A-Za-z][A-Za-z0-9]*-[A-Za-z0-9]
+                      type: string
+                    maxItems: 10000
+                    type: array
+                  differential:
+                    properties:
+                      epsilon:
+                        description: The budget of one patient, for the primary and one Condition's adapter together.
+                        maximum: 100
+                        minimum: 0.5
+                        type: number
+                      delta:
+                        description: The chance that the bound fails. Keep it well under one in a pool's patients.
+                        maximum: 0.001
+                        minimum: 1.0e-12
+                        type: number
+                      sampleRate:
+                        description: The chance that a patient is in any one update.
+                        maximum: 1
+                        minimum: 0.001
+                        type: number
+                    required:
+                    - epsilon
+                    type: object
+                    description: Train both rounds with DP-SGD, on a vocabulary from public code tables. Other codes are generalised.
+                type: object
+                description: The Ensemble's.
               suspend:
                 type: boolean
                 description: Stop its Jobs. The only field here that people may set.

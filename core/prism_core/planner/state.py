@@ -53,5 +53,16 @@ class Plan:
         step = self.latest.get((kind, owner, pool))
         return self.manifest_of(step) if step else None
 
+    def epsilon_of(self, condition: str) -> float | None:
+        """Pools share no patient, so their budgets do not add up."""
+        return (
+            max((pool.adapter.facts.get("epsilon", 0) for pool in self.steered.get(condition, [])), default=0) or None
+        )
+
+    def epsilon(self) -> float | None:
+        """An upper bound, for a plan of one Ensemble. It counts the primaries once for each Condition."""
+        primaries = max((manifest.facts.get("epsilon", 0) for _, manifest in self.results("primary")), default=0)
+        return round(max(primaries, sum(self.epsilon_of(name) or 0 for name in self.steered)), 2) or None
+
     def results(self, kind: Kind) -> list[tuple[Step, Manifest]]:
         return [(step, self.manifests[step.folder]) for step in self.finished.values() if step.kind == kind]

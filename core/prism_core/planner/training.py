@@ -59,6 +59,7 @@ def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) ->
         "minCases": spec.gate.min_cases,
         "minControls": spec.gate.min_controls,
         "maxUnmappedDrugs": spec.max_unmapped_drugs,
+        **ensemble.spec.privacy.as_params,
     }
     return make_step("census", name, f"{zones.CENSUSES}{name}/", params, {"snapshot": snapshot.artifact()})
 
@@ -66,7 +67,8 @@ def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) ->
 def partition_step(ensemble: Ensemble, snapshot: Manifest) -> Step:
     name = ensemble.metadata.name
     under = f"{zones.PARTITIONS}{name}/"
-    step = make_step("partition", name, under, split_of(ensemble), {"snapshot": snapshot.artifact()})
+    params = split_of(ensemble) | ({"publicCodes": True} if ensemble.spec.privacy.differential else {})
+    step = make_step("partition", name, under, params, {"snapshot": snapshot.artifact()})
     exports = {str(p.spec.index): f"{zones.pool_prefix(p.spec.path)}rows/{step.id}/" for p in pools_of(ensemble)}
     return step.model_copy(update={"exports": exports})
 
@@ -86,7 +88,11 @@ def train_primaries(result: Plan, ensemble: Ensemble, step: Step) -> list[tuple[
         return []
     rows = partition.artifacts(step.exports.values())
     return [
-        (pool, own, result.need(_primary(primary_training(ensemble, pool), base | {"rows": own.only(TRAIN)})))
+        (
+            pool,
+            own,
+            result.need(_primary(primary_training(ensemble, pool), base | {"rows": own.only(TRAIN, PUBLIC_CODES)})),
+        )
         for pool, own in zip(pools, rows, strict=True)
     ]
 
@@ -97,6 +103,7 @@ def _primary(training: PrimaryTraining, reads: dict[str, Artifact]) -> Step:
         "vocabulary": spec.model.vocabulary,
         "contextTokens": spec.model.context_tokens,
         "training": spec.training.plain(),
+        **spec.privacy.as_params,
     }
     return _in_pool("primary", spec.pool.ensemble, spec.pool.path, params, reads)
 
@@ -124,7 +131,7 @@ def steer_all(
     result.failures.append(
         Fault(
             f"Condition {name} is not ready: the gate failed in {len(failed)} of {pools} pools, each on try "
-            f"{gate.max_tries}. It needs fires on at least {gate.min_fire_rate * 100:g}% of case prompts and "
+            f"{failed[0].tries}. It needs fires on at least {gate.min_fire_rate * 100:g}% of case prompts and "
             f"at most {gate.max_false_rate * 100:g}% of control prompts.\n"
             + "".join(f"  pool {pool.index} {describe(pool.counts)}\n" for pool in failed)
             + "Raise gate.maxTries or training.steps, use fewer and larger pools, or set minPools."
@@ -149,11 +156,14 @@ def _steer(result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Mani
 
     task = definition | {"budgetRows": spec.budget_rows}
     latest: dict[str, Artifact] = {}
-    for attempt in range(1, spec.gate.max_tries + 1):
+    private = {"spent": primary.facts["spent"]} if "spent" in primary.facts else {}
+    tries = 1 if private else spec.gate.max_tries  # one try spends all that is left of the budget
+    for attempt in range(1, tries + 1):
         params = task | {
             "training": spec.training.plain(),
             "pretrained": primary.facts["pretrained"],
             "try": attempt,
+            **private,
         }
         if (weights := result.need(_in_pool("adapter", name, pool, params, slice_of(TRAIN) | latest))) is None:
             return None
@@ -161,6 +171,6 @@ def _steer(result: Plan, adapter: SteeringAdapter, rows: Artifact, primary: Mani
         if (gate := result.need(_in_pool("gate", name, pool, task, slice_of(GATE) | latest))) is None:
             return None
         passed = passes(GateCounts(cases=gate.facts["cases"], controls=gate.facts["controls"]), spec.gate)
-        if passed or attempt == spec.gate.max_tries:
+        if passed or attempt == tries:
             return Steered(pool, spec.pool.index, primary, weights, gate, attempt, passed)
     return None

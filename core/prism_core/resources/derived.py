@@ -7,6 +7,7 @@ from pydantic import Field
 from prism_core.resources.base import API_VERSION, DerivedMetadata, Model, Name
 from prism_core.resources.condition import AdapterRecipe, Condition, Definition, Gate
 from prism_core.resources.ensemble import Ensemble, LanguageModel, PrimaryRecipe
+from prism_core.resources.privacy import Privacy
 
 
 class PoolSpec(Model):
@@ -46,6 +47,8 @@ class PrimaryTrainingSpec(Model):
     """The Ensemble's model."""
     training: PrimaryRecipe
     """The Ensemble's recipe."""
+    privacy: Privacy = Privacy()
+    """The Ensemble's."""
 
 
 class PrimaryTraining(Model):
@@ -93,9 +96,10 @@ def pools_of(ensemble: Ensemble) -> list[Pool]:
 
 
 def primary_training(ensemble: Ensemble, pool: Pool) -> PrimaryTraining:
+    spec = ensemble.spec
     return PrimaryTraining(
         metadata=_inside(pool, "primary"),
-        spec=PrimaryTrainingSpec(pool=pool.spec, model=ensemble.spec.model, training=ensemble.spec.training),
+        spec=PrimaryTrainingSpec(pool=pool.spec, model=spec.model, training=spec.training, privacy=spec.privacy),
     )
 
 

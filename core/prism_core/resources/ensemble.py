@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, PrivateAttr, ValidationInfo, WithJsonSch
 
 from prism_core.resources.base import INT_OR_STRING, Metadata, Model, admit
 from prism_core.resources.mapping import ColumnMapping
+from prism_core.resources.privacy import Privacy
 from prism_core.resources.scheduling import Scheduling
 
 TINY = "tiny"
@@ -122,6 +123,8 @@ class EnsembleSpec(Model):
     """The model that each pool starts from."""
     training: PrimaryRecipe = PrimaryRecipe()
     """The first round: every parameter, on whole histories."""
+    privacy: Privacy = Privacy()
+    """Rare codes, and differential privacy. Changing it retrains."""
     gate_share: float = Field(0.2, ge=0.01, le=0.5)
     """The share of each pool's patients that is kept from all training, for the gate."""
     reserve_share: float = Field(0, ge=0, le=0.5)

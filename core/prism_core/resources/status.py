@@ -49,6 +49,8 @@ class EnsembleStatus(Status):
     """The partition that new runs use. It lags behind `spec.pools` until every Condition is ready on the new one."""
     snapshot: Snapshot | None = None
     """The claims that it trains on."""
+    epsilon: float | None = None
+    """With differential privacy: what the current primaries have spent or, with Conditions, the sum of theirs."""
 
 
 class Proof(Model):
@@ -125,6 +127,8 @@ class ConditionStatus(Status):
     """Adapters that have passed their gates, of all in the wanted partition."""
     failed_pools: list[str] | None = None
     """The Pools whose adapter failed its gate on its last try."""
+    epsilon: float | None = None
+    """With differential privacy: what its adapters and their primaries have spent together."""
     serving: Lineup | None = None
     """What a run that starts now votes with."""
     serving_for: str | None = None

@@ -1,5 +1,6 @@
 """The partition step: each pool gets its own patients' rows, with the gate slice in a file apart."""
 
+import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from prism_core.planner import GATE, TRAIN
+from prism_core.planner import GATE, PUBLIC_CODES, TRAIN
 from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.drug_classes import export_classes
 from prism_jobs.claims.intake import open_snapshot
 from prism_jobs.claims.pool_rows import SortedRows
+from prism_jobs.claims.public_cells import public_cells
 from prism_jobs.claims.timelines import Timeline, assign_pools, number_patients, open_rows, select_timelines
 
 ROWS_AT_ONCE = 12_000_000  # about a gigabyte. A larger snapshot is read again for each few pools
@@ -40,6 +42,10 @@ def run(work: Workspace) -> Facts:
         open_snapshot(db, snapshot)
         number_patients(db, pools, work.params["gateShare"], work.params.get("reserveShare", 0))
         export_classes(db, work)
+        if "publicCodes" in work.params:
+            listed = json.dumps(public_cells(db, snapshot))
+            for pool in range(pools):
+                work.output(PUBLIC_CODES, export=str(pool)).write_text(listed)
         patients = db.sql("FROM patients WHERE pool NOTNULL ORDER BY pool, in_gate, patient").to_arrow_table()
         [reserve] = first(db, "SELECT count(*) FROM patients WHERE pool ISNULL")
         cells = db.table("cells").to_arrow_table()

@@ -43,6 +43,11 @@ def load_public_text(db: Database, codes: Collection[str]) -> None:
             db.unregister("listed")
 
 
+def diagnosis_categories() -> set[str]:
+    """Every three-character category of ICD-10-CM."""
+    return {f"ICD-{line[:3]}" for line in _lines(_ICD_TEXT[0][2]) if line}
+
+
 def _lines(name: str) -> list[str]:
     return _packaged(name).read_text(encoding="latin-1").split("\n")
 

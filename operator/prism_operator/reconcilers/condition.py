@@ -39,7 +39,9 @@ def reconcile(decision: Decision, obj: Obj, families: Mapping[str, Family | Stat
         until = "every Condition is ready on the new one" if state.ready else "these are ready"
         state = state._replace(message=f"{state.message}. Runs use the models of {serving.partition} until {until}")
     passed = f"{sum(adapter.ready for adapter in adapters.values())}/{len(adapters)}"
-    decision.report(obj, state, passed=passed, failedPools=failed or None, **served)
+    decision.report(
+        obj, state, passed=passed, failedPools=failed or None, epsilon=family.plan.epsilon_of(name), **served
+    )
 
 
 def family_of(ensemble: str, families: Mapping[str, Family | State]) -> Family | State:

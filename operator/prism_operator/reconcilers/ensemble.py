@@ -57,7 +57,7 @@ def reconcile(decision: Decision, obj: Obj, families: Mapping[str, Family | Stat
     taken = family.plan.result_of("claims", name)
     snapshot = taken and Snapshot.model_validate({key: taken.facts[key] for key in ("patients", "rows", "lastDate")})
     trained = sum(primary.ready for primary in primaries.values())
-    decision.report(obj, state, pools=trained, partition=serving, snapshot=snapshot)
+    decision.report(obj, state, pools=trained, partition=serving, snapshot=snapshot, epsilon=family.plan.epsilon())
     if world.swept and taken and (keep := family.ensemble.spec.keep_snapshots) is not None:
         # Steps are reused by content, so one that is in use may have been made from an earlier snapshot.
         reused = (*family.plan.results("partition"), *family.plan.results("census"))
