@@ -339,6 +339,9 @@ spec:
                   reserveShare:
                     description: The Ensemble's `reserveShare` at the time.
                     type: number
+                  reserveRegion:
+                    type: string
+                    description: The Ensemble's `reserveRegion` at the time.
                   gate:
                     properties:
                       minFireRate:

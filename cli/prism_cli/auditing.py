@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from prism_core import audit, zones
-from prism_core.errors import Breach, InputError
+from prism_core.errors import Breach, InputError, printable
 from prism_core.store import open_store
 from prism_jobs.disjointness import misplaced_rows
 
@@ -20,5 +20,7 @@ def show_audit(location: str, scratch: Path) -> None:
     for folder, step in found.manifests.items():
         if step.kind == "partition" and step.facts.get("reserve"):
             print(f"The {step.facts['reserve']:,} patients of the reserve are in no pool of {folder}.")
+            if region := step.params.get("reserveRegion"):
+                print(f"They include all {step.facts['region']:,} of the region {printable(region)}.")
     if any(key.startswith(zones.TRANSIENT) for key in found.digests):
         print("A run has not ended. Its prompts and votes stay until it does.")

@@ -52,9 +52,11 @@ def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> No
 
 def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> None:
     screen, spec, facts = console(), ensemble.spec, snapshot.facts
+    reserve = [f"{spec.reserve_share * 100:g}%"] if spec.reserve_share else []
+    reserve += [f"the region {printable(spec.reserve_region)}"] if spec.reserve_region else []
     screen.print(
         f"Ensemble {ensemble.metadata.name}: {facts['patients']:,} patients in {spec.pools} pools"
-        + (f" and a reserve of {spec.reserve_share * 100:g}%" if spec.reserve_share else ""),
+        + (f" and a reserve of {' and '.join(reserve)}" if reserve else ""),
         style="bold",
     )
     screen.print(f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}")
@@ -91,6 +93,8 @@ def _show_condition(name: str, facts: dict[str, Any]) -> None:
     for label, pool in rows.items():
         table.add_row(label, *(f"{pool[column]:,}" for column in columns))
     screen.print(table)
+    if region := facts["region"]:
+        screen.print(f"  of the reserve, the region has {', '.join(f'{region[name]:,} {name}' for name in columns)}")
     _show_counts("people tested" + " in the pools" * bool(reserve), facts["tested"])
     _show_counts("people never tested" + " in the pools" * bool(reserve), facts["untested"])
     if facts["absentCodes"]:
@@ -103,7 +107,7 @@ def _show_reserve(run: str, tolerated: float, reserve: dict[str, int] | None) ->
     console().print(
         f"\nScreeningRun {run}: certifying a false rate of {tolerated * 100:g}% takes at least "
         f"{controls_needed(0, tolerated):,} controls (NOPE) in the reserve, "
-        + (f"which has {reserve['NOPE']:,}" if reserve else "and the Ensemble has no reserveShare")
+        + (f"which has {reserve['NOPE']:,}" if reserve else "and the Ensemble has no reserveShare or reserveRegion")
     )
 
 

@@ -21,6 +21,7 @@ def pin(ensemble: Ensemble, condition: Condition, snapshot: Manifest, steered: l
         snapshot=snapshot.folder,
         gate_share=ensemble.spec.gate_share,
         reserve_share=ensemble.spec.reserve_share,
+        reserve_region=ensemble.spec.reserve_region,
         gate=condition.spec.gate,
         max_unmapped_drugs=condition.spec.max_unmapped_drugs,
         passed=sum(pool.passed for pool in steered),

@@ -319,6 +319,11 @@ spec:
                 minimum: 0
                 type: number
                 default: 0
+              reserveRegion:
+                maxLength: 200
+                minLength: 1
+                type: string
+                description: A `region` of `members.csv` whose patients all join the reserve. An evaluation reports them separately.
               scheduling:
                 properties:
                   data:

@@ -43,12 +43,14 @@ def claims_step(ensemble: Ensemble) -> Step:
 
 
 def split_of(ensemble: Ensemble) -> dict[str, Any]:
-    return split(ensemble.spec.pools, ensemble.spec.gate_share, ensemble.spec.reserve_share)
+    spec = ensemble.spec
+    return split(spec.pools, spec.gate_share, spec.reserve_share, spec.reserve_region)
 
 
-def split(pools: int, gate_share: float, reserve_share: float) -> dict[str, Any]:
+def split(pools: int, gate_share: float, reserve_share: float, reserve_region: str | None = None) -> dict[str, Any]:
     """A reserve is named only where there is one, so that its absence changes no step's id."""
-    return {"pools": pools, "gateShare": gate_share} | ({"reserveShare": reserve_share} if reserve_share else {})
+    optional = {"reserveShare": reserve_share, "reserveRegion": reserve_region}
+    return {"pools": pools, "gateShare": gate_share} | {name: value for name, value in optional.items() if value}
 
 
 def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Step:

@@ -129,6 +129,8 @@ class EnsembleSpec(Model):
     """The share of each pool's patients that is kept from all training, for the gate."""
     reserve_share: float = Field(0, ge=0, le=0.5)
     """The share of all patients that is kept out of every pool, so that an evaluation can certify a consensus bar."""
+    reserve_region: str | None = Field(None, min_length=1, max_length=200)
+    """A `region` of `members.csv` whose patients all join the reserve. An evaluation reports them separately."""
     scheduling: Scheduling = Scheduling()
     """On a cluster: resources and nodes for each sort of work. Changing it redoes nothing."""
     suspend: bool = False

@@ -112,6 +112,8 @@ class Lineup(Model):
     """The Ensemble's `gateShare` at the time."""
     reserve_share: float = 0
     """The Ensemble's `reserveShare` at the time."""
+    reserve_region: str | None = None
+    """The Ensemble's `reserveRegion` at the time."""
     gate: Gate
     """The Condition's `gate` at the time."""
     max_unmapped_drugs: float

@@ -1,7 +1,7 @@
 """The partition step: each pool gets its own patients' rows, with the gate slice in a file apart."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import groupby
@@ -28,8 +28,16 @@ MAX_WRITERS = 4
 def pooled_snapshot(snapshot: Path, params: dict[str, Any], scratch: Path) -> Iterator[Database]:
     with connect(scratch) as db:
         open_snapshot(db, snapshot)
-        assign_pools(db, params["pools"], params["gateShare"], params.get("reserveShare", 0))
+        assign_pools(db, *_division(params))
         yield db
+
+
+def _division(params: dict[str, Any]) -> tuple[int, float, float, str | None]:
+    return params["pools"], params["gateShare"], params.get("reserveShare", 0), params.get("reserveRegion")
+
+
+def has_reserve(params: Mapping[str, Any]) -> bool:
+    return bool(params.get("reserveShare") or params.get("reserveRegion"))
 
 
 def slice_of(db: Database, pool: int, file: str) -> Iterator[Timeline]:
@@ -40,14 +48,14 @@ def run(work: Workspace) -> Facts:
     pools, snapshot = work.params["pools"], work.fetch("snapshot")
     with connect(work.scratch) as db:
         open_snapshot(db, snapshot)
-        number_patients(db, pools, work.params["gateShare"], work.params.get("reserveShare", 0))
+        number_patients(db, *_division(work.params))
         export_classes(db, work)
         if "publicCodes" in work.params:
             listed = json.dumps(public_cells(db, snapshot))
             for pool in range(pools):
                 work.output(PUBLIC_CODES, export=str(pool)).write_text(listed)
         patients = db.sql("FROM patients WHERE pool NOTNULL ORDER BY pool, in_gate, patient").to_arrow_table()
-        [reserve] = first(db, "SELECT count(*) FROM patients WHERE pool ISNULL")
+        reserve, region = first(db, "SELECT count(*), count(*) FILTER (in_region) FROM patients WHERE pool ISNULL")
         cells = db.table("cells").to_arrow_table()
     # Files are numbered: each pool's training rows, and then its gate slice.
     files = 2 * np.asarray(patients["pool"]) + np.asarray(patients["in_gate"])
@@ -60,7 +68,7 @@ def run(work: Workspace) -> Facts:
         own = patients[bounds[0] : bounds[-1]]
         _write(snapshot, own, cells, [paths[file] for file in chosen], bounds - bounds[0])
         work.progress((chosen[-1] + 1) / len(paths))
-    return {"patients": np.diff(starts[::2]).tolist(), "reserve": reserve}
+    return {"patients": np.diff(starts[::2]).tolist(), "reserve": reserve, "region": region}
 
 
 def _write(snapshot: Path, patients: pa.Table, cells: pa.Table, paths: list[Path], bounds: np.ndarray) -> None:

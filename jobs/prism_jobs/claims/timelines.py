@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prism_jobs.claims.database import Database
+from prism_jobs.claims.regions import IN_REGION, check_region
 from prism_jobs.claims.table import DIAGNOSIS_SEPARATOR, Row
 
 CELLS = ("where", "who", "what", "why")
@@ -22,12 +23,13 @@ BATCH_ROWS = 1 << 16
 
 # A patient of the reserve has no pool. `home` is the pool that would not vote on them in a screening.
 IN_RESERVE = "pool ISNULL AND home = ?"
-_PATIENTS = """
+_PATIENTS = f"""
 CREATE TABLE patients AS
 SELECT patient_id, pool_draw(patient_id) % $pools AS home, gate_draw(patient_id) < $gate_share AS in_gate,
-       CASE WHEN reserve_draw(patient_id) >= $reserve_share THEN home END AS pool,
-       row_number() OVER (PARTITION BY pool ORDER BY sha256(patient_id)) AS patient, row_count
-FROM (SELECT patient_id, count(*) AS row_count FROM events GROUP BY patient_id)
+       CASE WHEN reserve_draw(patient_id) >= $reserve_share AND NOT in_region THEN home END AS pool,
+       row_number() OVER (PARTITION BY pool ORDER BY sha256(patient_id)) AS patient, row_count, in_region
+FROM (SELECT *, {IN_REGION} AS in_region
+      FROM (SELECT patient_id, count(*) AS row_count FROM events GROUP BY patient_id))
 """
 _CELLS = "CREATE TABLE cells AS SELECT code, concat(code, ': ' || description) AS cell FROM codes"
 _ROWS = """
@@ -51,15 +53,19 @@ class Timeline(NamedTuple):
     rows: list[Row]
 
 
-def number_patients(db: Database, pools: int, gate_share: float, reserve_share: float) -> None:
+def number_patients(db: Database, pools: int, gate_share: float, reserve_share: float, region: str | None) -> None:
     """Make `patients` and `cells`. A patient's number depends only on who else is in their own pool."""
-    db.execute(_PATIENTS, {"pools": pools, "gate_share": gate_share, "reserve_share": reserve_share})
+    if region:
+        check_region(db, region)
+    db.execute(_PATIENTS, {"pools": pools, "gate_share": gate_share, "reserve_share": reserve_share, "region": region})
     db.execute(_CELLS)
 
 
-def assign_pools(db: Database, pools: int, gate_share: float, reserve_share: float = 0) -> None:
+def assign_pools(
+    db: Database, pools: int, gate_share: float, reserve_share: float = 0, region: str | None = None
+) -> None:
     """All that `select_timelines` needs."""
-    number_patients(db, pools, gate_share, reserve_share)
+    number_patients(db, pools, gate_share, reserve_share, region)
     cells = db.table("cells").to_arrow_table()
     lists = db.sql("SELECT DISTINCT diagnoses FROM events").to_arrow_table()[0].combine_chunks()
     db.from_arrow(pa.table({"diagnoses": lists, "cell": why_cells(lists, cells)})).create("whys")

@@ -9,7 +9,7 @@ from prism_core.resources.condition import Definition
 from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.database import Database
 from prism_jobs.claims.drug_classes import other_classes
-from prism_jobs.claims.partition import pooled_snapshot
+from prism_jobs.claims.partition import has_reserve, pooled_snapshot
 from prism_jobs.claims.timelines import IN_RESERVE, select_timelines
 from prism_jobs.examples.coverage import absent_codes, missed_codes, planted_codes, unmapped_drugs
 from prism_jobs.examples.extraction import KINDS, Kind, extract
@@ -41,7 +41,10 @@ def run(work: Workspace) -> Facts:
                     usable.append(Tested(draw, in_gate, examples[0].kind))
             pools.append({name: counts[name] for name in ("patients", *KINDS)})
             work.progress((pool + 1) / params["pools"])
-        reserve = _reserve(db, params["pools"], marker) if "reserveShare" in params else None
+        reserve = _reserve(db, params["pools"], marker, IN_RESERVE) if has_reserve(params) else None
+        region = (
+            _reserve(db, params["pools"], marker, f"in_region AND {IN_RESERVE}") if "reserveRegion" in params else None
+        )
         absent = absent_codes(db, definition)
         refusal = missed_codes(db, definition) or unmapped_drugs(
             db, definition, params["maxUnmappedDrugs"], planted_codes(db)
@@ -59,6 +62,7 @@ def run(work: Workspace) -> Facts:
     return {
         "pools": pools,
         "reserve": reserve,
+        "region": region,
         **{name: dict(counts.most_common()) for name, counts in outcomes.items()},
         "absentCodes": absent,
         "shortfall": shortfall,
@@ -66,11 +70,11 @@ def run(work: Workspace) -> Facts:
     }
 
 
-def _reserve(db: Database, pools: int, marker: Marker) -> dict[str, int]:
+def _reserve(db: Database, pools: int, marker: Marker, among: str) -> dict[str, int]:
     """Counted to be shown. It has no say in whether the pools are large enough."""
     counts = Counter[str]()
     for home in range(pools):
-        for timeline in select_timelines(db, IN_RESERVE, home):
+        for timeline in select_timelines(db, among, home):
             counts.update([example.kind for example in extract(timeline, marker).examples] + ["patients"])
     return {name: counts[name] for name in ("patients", *KINDS)}
 

@@ -92,7 +92,7 @@ def _advance(
     claims = Claims.model_validate(status["claims"]) if "claims" in status else family.ensemble.spec.claims
     # The operator never reads claims. A run that is made again under its name reads them again.
     edition = {"run": obj["metadata"]["uid"]} if claims.uri else None
-    division = split(len(steered), lineup.gate_share, lineup.reserve_share)
+    division = split(len(steered), lineup.gate_share, lineup.reserve_share, lineup.reserve_region)
     cohort, plan = cohort_step(run, division, condition, snapshot, claims, edition), Plan(world.manifests)
     vote(plan, run, condition, cohort, steered)
 
