@@ -76,7 +76,8 @@ spec:
                   synthetic:
                     properties:
                       world:
-                        description: Which invented condition the patients may carry. All but `tsd` have the codes of `pve`.
+                        description: What the patients may carry. All have the codes of `pve`, but `tsd` and the forecasts'
+                          `risks`.
                         enum:
                         - pve
                         - tsd
@@ -85,6 +86,7 @@ spec:
                         - rare
                         - no-signal
                         - bad-pool
+                        - risks
                         type: string
                         default: pve
                       patientsPerPool:

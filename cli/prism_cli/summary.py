@@ -36,6 +36,10 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
             f"Condition {condition}: {sum(pool.passed for pool in pools)} of {len(pools)} pools passed the gate."
             + (f" Missing: {failed}." if failed else "")
         )
+        if (epsilon := plan.epsilon_of(condition)) is not None:
+            screen.print(
+                f"  With differential privacy: its adapters and their primaries have spent epsilon {epsilon:.2f}."
+            )
     for step, census in plan.results("census"):
         if absent := census.facts["absentCodes"]:
             screen.print(f"Condition {step.owner} names codes that never occur: {listed(absent)}.", style="yellow")

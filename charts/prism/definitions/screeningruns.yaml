@@ -85,7 +85,8 @@ spec:
                   synthetic:
                     properties:
                       world:
-                        description: Which invented condition the patients may carry. All but `tsd` have the codes of `pve`.
+                        description: What the patients may carry. All have the codes of `pve`, but `tsd` and the forecasts'
+                          `risks`.
                         enum:
                         - pve
                         - tsd
@@ -94,6 +95,7 @@ spec:
                         - rare
                         - no-signal
                         - bad-pool
+                        - risks
                         type: string
                         default: pve
                       patientsPerPool:
@@ -402,7 +404,8 @@ spec:
                   synthetic:
                     properties:
                       world:
-                        description: Which invented condition the patients may carry. All but `tsd` have the codes of `pve`.
+                        description: What the patients may carry. All have the codes of `pve`, but `tsd` and the forecasts'
+                          `risks`.
                         enum:
                         - pve
                         - tsd
@@ -411,6 +414,7 @@ spec:
                         - rare
                         - no-signal
                         - bad-pool
+                        - risks
                         type: string
                       patientsPerPool:
                         description: How many patients to generate for each of the Ensemble's pools.

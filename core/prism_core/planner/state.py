@@ -25,6 +25,13 @@ class Steered:
     def counts(self) -> GateCounts:
         return GateCounts(cases=self.gate.facts["cases"], controls=self.gate.facts["controls"])
 
+    @property
+    def advice(self) -> str:
+        """For a failed gate. With differential privacy there is only one try."""
+        if "spent" in self.primary.facts:
+            return "use fewer and larger pools, raise privacy.differential.epsilon, or set minPools"
+        return "raise gate.maxTries or training.steps, use fewer and larger pools, or set minPools"
+
 
 @dataclass
 class Plan:

@@ -136,7 +136,7 @@ def steer_all(
             f"{failed[0].tries}. It needs fires on at least {gate.min_fire_rate * 100:g}% of case prompts and "
             f"at most {gate.max_false_rate * 100:g}% of control prompts.\n"
             + "".join(f"  pool {pool.index} {describe(pool.counts)}\n" for pool in failed)
-            + "Raise gate.maxTries or training.steps, use fewer and larger pools, or set minPools."
+            + f"To go on, {failed[0].advice}."
         )
     )
     return None

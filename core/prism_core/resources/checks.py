@@ -64,6 +64,11 @@ def check_ensemble(ensemble: Ensemble) -> Problem | None:
 def check_condition(condition: Condition, ensemble: Ensemble) -> Problem | None:
     if (condition.spec.min_pools or 0) > ensemble.spec.pools:
         return Problem(("spec", "minPools"), f"the Ensemble has only {ensemble.spec.pools} pools; lower this")
+    if ensemble.spec.privacy.differential and condition.spec.training.objective != "sft":
+        return Problem(
+            ("spec", "training", "objective"),
+            "the Ensemble trains with differential privacy, which only sft supports; remove this",
+        )
     return None
 
 

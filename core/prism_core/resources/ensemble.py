@@ -39,8 +39,8 @@ class Located(Model):
 
 
 class Synthetic(Model):
-    world: Literal["pve", "tsd", "look-alikes", "order-tempo", "rare", "no-signal", "bad-pool"] = "pve"
-    """Which invented condition the patients may carry. All but `tsd` have the codes of `pve`."""
+    world: Literal["pve", "tsd", "look-alikes", "order-tempo", "rare", "no-signal", "bad-pool", "risks"] = "pve"
+    """What the patients may carry. All have the codes of `pve`, but `tsd` and the forecasts' `risks`."""
     patients_per_pool: int = Field(1000, ge=1, le=MAX_SYNTHETIC_PATIENTS)
     """How many patients to generate for each of the Ensemble's pools."""
     seed: int = Field(0, ge=0)

@@ -68,12 +68,17 @@ def check_target(folder: Path, source: str) -> None:
         raise InputError(f"{folder} is inside the claims, and would be read with them; choose another --out")
 
 
-def write_meds(db: Database, folder: Path) -> None:
-    """`db` holds what `read_claims` made."""
-    shards = 1 + first(db, "SELECT count(*) FROM events")[0] // SHARD_ROWS
+def number_subjects(db: Database, folder: Path, shards: int = 1) -> None:
+    """Make `meds_subjects`, which gives each patient their subject_id."""
     db.execute(_SUBJECTS, {"shards": shards})
     if first(db, "SELECT count(*) - count(DISTINCT subject_id) FROM meds_subjects")[0]:
         raise InputError(f"{folder}: two patients would have one subject_id; give all patients whole numbers as ids")
+
+
+def write_meds(db: Database, folder: Path) -> None:
+    """`db` holds what `read_claims` made."""
+    shards = 1 + first(db, "SELECT count(*) FROM events")[0] // SHARD_ROWS
+    number_subjects(db, folder, shards)
     db.execute(_MEASUREMENTS)
     (data := folder / "data").mkdir(parents=True)
     (metadata := folder / "metadata").mkdir()

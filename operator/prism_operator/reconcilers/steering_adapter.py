@@ -49,6 +49,5 @@ def _judged(verdict: Steered, condition: Condition) -> State:
         Phase.FAILED,
         "GateFailed",
         f"on try {verdict.tries} it {describe(verdict.counts)}, and the gate needs at least "
-        f"{gate.min_fire_rate * 100:g}% and at most {gate.max_false_rate * 100:g}%; raise gate.maxTries or "
-        "training.steps, use fewer and larger pools, or set minPools",
+        f"{gate.min_fire_rate * 100:g}% and at most {gate.max_false_rate * 100:g}%; {verdict.advice}",
     )
