@@ -77,7 +77,8 @@ class Drawer:
                 example = case = rng.choice(self._cases)
             else:
                 example = rng.choice(self._untested if self._untested and rng.random() < UNTESTED_SHARE else self._nope)
-            days = self._cut_days(example, case.pivot - case.cut, cuts, rng)
+            rows = self._histories[example.patient]
+            days = cut_days(rows, example, case.pivot - case.cut, cuts, self._fewest_rows, rng)
             samples.append(self._sample(example, days, length, long, rng))
         return [sample for sample in samples if sample]
 
@@ -86,14 +87,6 @@ class Drawer:
         for row in self._histories[example.patient][: example.pivot]:
             (background if self.clues and self.clues.isdisjoint(codes_of(row.event)) else clues).append(row)
         return clues, background
-
-    def _cut_days(self, example: Example, reach: int, count: int, rng: random.Random) -> list[date]:
-        """Never before a case's stored cut, where its lead-up may not have begun. Its control is cut as far back."""
-        rows = self._histories[example.patient]
-        end = rng.randint(example.pivot // 2, example.pivot - 1) if example.kind == "UNTESTED" else example.pivot
-        distances = (reach if rng.random() < FURTHEST_SHARE else rng.randint(0, reach) for _ in range(count))
-        cuts = [cut for away in distances if (cut := cut_near(rows, end - away)) >= self._fewest_rows]
-        return sorted({rows[cut].day for cut in cuts or [end]})
 
     def _sample(
         self, example: Example, days: list[date], length: int | None, long: bool, rng: random.Random
@@ -111,7 +104,7 @@ class Drawer:
                 events = [self._routine] * (LONG_ROWS if long and cut == cuts[-1] else 1)
             else:
                 events = self._graft if rng.random() < EARLY_SHARE else self._graft[:-1]
-            branches.append(Branch(cut, _dated(events, history[cut - 1], rng)))
+            branches.append(Branch(cut, dated(events, history[cut - 1], rng)))
         return Sample(history, branches, control)
 
     def _history(self, example: Example, end: date, length: int | None, rng: random.Random) -> list[Row]:
@@ -129,6 +122,16 @@ class Drawer:
         return sorted(rows, key=lambda row: (row.day, row.event[2]))
 
 
+def cut_days(
+    rows: list[Row], example: Example, reach: int, count: int, fewest_rows: int, rng: random.Random
+) -> list[date]:
+    """Never before a case's stored cut, where its lead-up may not have begun. Its control is cut as far back."""
+    end = rng.randint(example.pivot // 2, example.pivot - 1) if example.kind == "UNTESTED" else example.pivot
+    distances = (reach if rng.random() < FURTHEST_SHARE else rng.randint(0, reach) for _ in range(count))
+    cuts = [cut for away in distances if (cut := cut_near(rows, end - away)) >= fewest_rows]
+    return sorted({rows[cut].day for cut in cuts or [end]})
+
+
 def _alike(grafts: list[list[Row]]) -> list[list[Row]]:
     """Those with the commonest test, where a Condition has several."""
     by_test = defaultdict[tuple[str, ...], list[list[Row]]](list)
@@ -141,7 +144,7 @@ def _commonest(rows: Iterable[Row]) -> Event:
     return Counter(row.event for row in rows).most_common(1)[0][0]
 
 
-def _dated(events: list[Event], last: Row, rng: random.Random) -> list[Row]:
+def dated(events: list[Event], last: Row, rng: random.Random) -> list[Row]:
     gap, rows = rng.choice(MEAN_GAPS), [last]
     for event in events:
         rows.append(on_day(last, rows[-1].day + timedelta(int(gap * rng.expovariate(1))), event))

@@ -11,7 +11,8 @@ from tokenizers import Tokenizer
 
 from prism_core.codes import CODE
 from prism_core.errors import Fault, InputError
-from prism_jobs.claims.table import HEADER, ROW_END, Row, event_text, person_text, render
+from prism_jobs.claims.table import HEADER, ROW_END, Event, Row, event_text, person_text, render
+from prism_jobs.model.rare_codes import Listed, generalised
 
 SETTINGS = "table.json"
 CACHED_PIECES = 1 << 17
@@ -20,28 +21,32 @@ WHY_TOKENS = 8  # the least that a written row may spend on its last cell
 
 
 class Encoder:
-    def __init__(self, tokenizer: Tokenizer, context: int, row_limit: int = 0) -> None:
-        """`row_limit` is the most tokens that a written row may take before it is closed."""
+    def __init__(self, tokenizer: Tokenizer, context: int, row_limit: int = 0, listed: Listed | None = None) -> None:
+        """`row_limit` is the most tokens that a written row may take. With `listed`, other codes are generalised."""
         tokenizer.encode_special_tokens = True  # in a description, "</s>" is four characters
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        self.tokenizer, self.context, self.row_limit = tokenizer, context, row_limit
+        self.tokenizer, self.context, self.row_limit, self.listed = tokenizer, context, row_limit, listed
         self._start = tokenizer.encode("").ids[:1]
         self.header = self._start + self.text(HEADER)
         self.row_end = self.text(ROW_END)
         self._cells = set(tokenizer.get_added_tokens_decoder()) if tokenizer.token_to_id(HEADER) else None
         self._person = lru_cache(None)(lambda age, sex: self.text(person_text(age, sex)))
         self._day = lru_cache(None)(lambda day: self.text(str(day)))
-        self.event = lru_cache(CACHED_PIECES)(lambda event: self.text(event_text(event)))
+        self.event = lru_cache(CACHED_PIECES)(lambda event: self.text(event_text(self.shown(event))))
 
     @classmethod
     def load(cls, folder: Path) -> "Encoder":
         settings = json.loads((folder / SETTINGS).read_text())
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        return cls(tokenizer, settings["contextTokens"], settings["rowTokens"])
+        return cls(tokenizer, settings["contextTokens"], settings["rowTokens"], settings.get("listed"))
 
     def save(self, folder: Path) -> None:
-        (folder / SETTINGS).write_text(json.dumps({"contextTokens": self.context, "rowTokens": self.row_limit}))
+        settings = {"contextTokens": self.context, "rowTokens": self.row_limit}
+        (folder / SETTINGS).write_text(json.dumps(settings | ({} if self.listed is None else {"listed": self.listed})))
+
+    def shown(self, event: Event) -> Event:
+        return event if self.listed is None else generalised(event, self.listed)
 
     def text(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
@@ -71,7 +76,7 @@ class Encoder:
 
     def fit_to(self, histories: Sequence[list[Row]]) -> None:
         """Check that the table survives this tokenizer, and set the row limit from the pool's own rows."""
-        sample = histories[0][:100]
+        sample = [row._replace(event=self.shown(row.event)) for row in histories[0][:100]]
         if self.decode(self.header[len(self._start) :] + self.rows(sample)) != render(sample):
             raise InputError("spec.model.base: its tokenizer changes the table's text; choose a byte-level one")
         rows = [row for history in histories[:SURVEYED_PATIENTS] for row in history]

@@ -2,34 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from prism_core.codes import CODE
-from prism_jobs.claims.table import (
-    BETWEEN,
-    DIAGNOSIS_SEPARATOR,
-    HEADER,
-    ROW_END,
-    Event,
-    Row,
-    person_text,
-    render,
-)
+from prism_core.errors import InputError
+from prism_jobs.claims.table import BETWEEN, HEADER, ROW_END, Event, Row, person_text, render
+from prism_jobs.model.rare_codes import NEXT_DIAGNOSIS, SUPPLY, Listed, event_of, is_kept
 
 EOS = "<|endoftext|>"
-MIN_PATIENTS = 2
 MAX_CELLS = 16_384
 SUBWORDS = {"cell": 1024, "subword": 4096}  # for `tiny`, which has no tokenizer of its own
 YEARS_AROUND = 7  # training moves histories by up to five years, and a continuation runs on from there
 AGES = range(111)
 DAYS = [f"{date(2000, 1, 1) + timedelta(day):%m-%d}" for day in range(366)]
 
-_NEXT_DIAGNOSIS = re.compile(f"{DIAGNOSIS_SEPARATOR}(?={CODE})")
-_SUPPLY = re.compile(r"(?= \[(?:#|DS:)[^\[]*\] \| $)")
+PUBLIC_YEARS = range(1990, 2071)
+
+_SUPPLY = re.compile(rf"(?={SUPPLY} \| $)")
 
 
 def cells_of(event: Event) -> list[str]:
@@ -43,34 +36,55 @@ def cells_of(event: Event) -> list[str]:
         BETWEEN + where + BETWEEN,
         who + BETWEEN,
         *_SUPPLY.split(what + BETWEEN),
-        *_NEXT_DIAGNOSIS.split(why),
+        *NEXT_DIAGNOSIS.split(why),
     ]
     return [piece for piece in pieces if piece]
 
 
-def build_tokenizer(histories: Sequence[list[Row]], vocabulary: str, base: Path | None) -> Tokenizer:
+def build_tokenizer(
+    histories: Sequence[list[Row]],
+    vocabulary: str,
+    base: Path | None,
+    min_patients: int = 2,
+    keep: Collection[str] = (),
+) -> Tokenizer:
     patients = Counter[str]()
     for rows in histories:
         patients.update({cell for event in {row.event for row in rows} for cell in cells_of(event)})
-    ranked = sorted(patients, key=lambda cell: (-patients[cell], cell))
-    cells = [cell for cell in ranked[:MAX_CELLS] if patients[cell] >= MIN_PATIENTS]
-    if base:
-        tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
-    else:
-        spelled = ranked[len(cells) :] if vocabulary == "cell" else map(render, histories)
-        tokenizer = _train_subwords(spelled, SUBWORDS[vocabulary])
+    kept = {cell for cell in patients if keep and (code := re.search(CODE, cell)) and is_kept(code[0], keep)}
+    ranked = sorted(patients, key=lambda cell: (cell not in kept, -patients[cell], cell))
+    cells = [cell for cell in ranked[:MAX_CELLS] if patients[cell] >= min_patients or cell in kept]
+    first, last = min(rows[0].day for rows in histories), max(rows[-1].day for rows in histories)
+    frame = _frame({rows[0].sex for rows in histories}, range(first.year - YEARS_AROUND, last.year + YEARS_AROUND + 1))
+    spelled = ranked[len(cells) :] if vocabulary == "cell" else map(render, histories)
+    return _assembled([*frame, *cells], spelled, vocabulary, base)
+
+
+def public_tokenizer(listed: Listed, vocabulary: str, base: Path | None) -> Tokenizer:
+    """It depends on no patient."""
+    cells = list(dict.fromkeys(cell for text in ("", *listed.values()) for cell in cells_of(event_of(text))))
+    if len(cells) > MAX_CELLS:
+        raise InputError(
+            f"spec.privacy.differential: the code tables name {len(listed):,} codes, and a vocabulary holds "
+            f"{MAX_CELLS:,}; bring a shorter published table with the claims"
+        )
+    return _assembled([*_frame({""}, PUBLIC_YEARS), *cells], [] if vocabulary == "cell" else cells, vocabulary, base)
+
+
+def _assembled(cells: list[str], spelled: Iterable[str], vocabulary: str, base: Path | None) -> Tokenizer:
+    tokenizer = (
+        Tokenizer.from_file(str(base / "tokenizer.json")) if base else _train_subwords(spelled, SUBWORDS[vocabulary])
+    )
     if vocabulary == "cell":
-        tokenizer.add_tokens([AddedToken(text, normalized=False) for text in (*_frame(histories), *cells)])
+        tokenizer.add_tokens([AddedToken(text, normalized=False) for text in cells])
     return tokenizer
 
 
-def _frame(histories: Sequence[list[Row]]) -> Iterator[str]:
+def _frame(sexes: set[str], years: range) -> Iterator[str]:
     """Every age and date has a token, seen or not: screening meets older people and later years."""
     yield from (HEADER, BETWEEN, ROW_END)
-    sexes = sorted({"female", "male"} | {rows[0].sex for rows in histories})
-    yield from (person_text(age, sex) for sex in sexes for age in AGES)
-    first, last = min(rows[0].day for rows in histories), max(rows[-1].day for rows in histories)
-    yield from (f"{year}-" for year in range(first.year - YEARS_AROUND, last.year + YEARS_AROUND + 1))
+    yield from (person_text(age, sex) for sex in sorted({"female", "male"} | sexes) for age in AGES)
+    yield from (f"{year}-" for year in years)
     yield from DAYS
 
 

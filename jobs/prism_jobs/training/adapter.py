@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
@@ -16,6 +17,7 @@ from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import Drawer
 from prism_jobs.examples.marking import Marker
 from prism_jobs.examples.pairs import pairs_of
+from prism_jobs.examples.private_drawing import private_samples, public_test
 from prism_jobs.examples.step import read_examples
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.training import tiny
@@ -43,20 +45,33 @@ def run(work: Workspace) -> Facts:
 
     pretrained, updates, facts = params["pretrained"], recipe.steps * params["try"], {}
     rate = recipe.learning_rate or (PRETRAINED_RATE if pretrained else tiny.ADAPTER_RATE)
-    if recipe.objective == "sft":
+    settings: dict[str, Any] = {"updates": updates, "learning_rate": rate, "seed": seed}
+    if "spent" in params:
+        from prism_jobs.training.private import Account
+
+        account, encoder, rng = Account.of(params["spent"]).spend(updates), Encoder.load(primary), random.SystemRandom()
+        test = public_test(marker.definition, encoder.listed or {})
+
+        def patients(done: int) -> list[Batch]:
+            samples = private_samples(histories, examples, test, account.budget.sample_rate, recipe.cuts, rng)
+            return [own for each in samples for own in steering_batches([each], encoder, params["budgetRows"], rng)]
+
+        train(work, model, checkpoint, patients, pretrained=pretrained, noise=account.noise, **settings)
+        facts = account.facts
+    elif recipe.objective == "sft":
         drawer, encoder = Drawer(histories, examples, marker, str(seed)), Encoder.load(primary)
 
         def batches(done: int) -> list[Batch]:
             samples = drawer.batch(done, recipe.batch_size, recipe.cuts)
             return steering_batches(samples, encoder, params["budgetRows"], random.Random(seed + done))
 
-        train(work, model, checkpoint, batches, pretrained=pretrained, updates=updates, learning_rate=rate, seed=seed)
+        train(work, model, checkpoint, batches, pretrained=pretrained, **settings)
         facts = {"clues": len(drawer.clues or ())}
     else:
         from prism_jobs.training.preference import prefer  # trl takes seconds to import
 
         pairs = list(pairs_of(examples, histories, marker))
-        facts = prefer(work, model, checkpoint, primary, pairs, recipe, updates=updates, learning_rate=rate, seed=seed)
+        facts = prefer(work, model, checkpoint, primary, pairs, recipe, **settings)
 
     save(model, saved := work.scratch / "adapter")
     shutil.move(saved / "adapter_model.safetensors", work.output("adapter_model.safetensors"))

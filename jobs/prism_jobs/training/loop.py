@@ -1,6 +1,7 @@
 """The training loop of both rounds, fed by update number, with checkpoints in the store."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,12 @@ def train(
     updates: int,
     learning_rate: float,
     seed: int,
+    noise: float | None = None,
 ) -> None:
-    """`model` has the checkpoint's weights, and `batches` depends only on the number, so a resume goes on exactly."""
+    """`model` has the checkpoint's weights, and `batches` depends only on the number, so a resume goes on exactly.
+
+    With `noise` the training is differentially private, and each batch is one patient's.
+    """
     place, checkpoints = device(), Checkpoints(work)
     model.to(place).train()
     weights = update.trained_weights(model)
@@ -42,14 +47,22 @@ def train(
         states = torch.load(checkpoint / OPTIMIZERS, map_location="cpu", weights_only=True)
         for optimizer, state in zip(optimizers, states, strict=True):
             optimizer.load_state_dict(state)
-    for done in range(updates_in(checkpoint), updates):
-        torch.manual_seed(seed + done)  # for a base with dropout
-        parts = batches(done)
+
+    def backward(*parts: Batch) -> None:
         targets = sum(int((part.targets != IGNORED).sum()) for part in parts)
         for part in parts:
             with torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16()):
                 loss = loss_of(model, part.to(place))
             (loss / max(targets, 1)).backward()
+
+    for done in range(updates_in(checkpoint), updates):
+        torch.manual_seed(seed + done)  # for a base with dropout
+        if noise is None:
+            backward(*batches(done))
+        else:
+            from prism_jobs.training.private import noisy_gradient  # few runs need Opacus
+
+            noisy_gradient(weights, (partial(backward, patient) for patient in batches(done)), noise)
         if not torch.nn.utils.clip_grad_norm_(weights, update.MAX_GRAD_NORM, foreach=True).isfinite():
             raise update.divergence(work.step)
         for optimizer in optimizers:

@@ -1,5 +1,6 @@
 """The primary step: every parameter, on one pool's whole histories. It knows of no Condition."""
 
+import json
 import math
 import random
 from pathlib import Path
@@ -11,16 +12,16 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast, set_seed
 
 from prism_core.errors import InputError
-from prism_core.planner import TRAIN
+from prism_core.planner import PUBLIC_CODES, TRAIN
 from prism_core.resources.ensemble import PrimaryRecipe
+from prism_core.resources.privacy import Differential, Privacy
 from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.table import moved
 from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import HORIZON
-from prism_jobs.model.encoding import Encoder
-from prism_jobs.model.vocabulary import build_tokenizer
+from prism_jobs.model.fitting import fitted_encoder, public_encoder
 from prism_jobs.training import tiny
-from prism_jobs.training.batches import epoch_of, whole_histories, window_of
+from prism_jobs.training.batches import Batch, Window, epoch_of, whole_histories, window_of
 from prism_jobs.training.checkpoints import updates_in
 from prism_jobs.training.loop import seed_of, train
 from prism_jobs.training.sharded import process_count, train_sharded
@@ -28,22 +29,31 @@ from prism_jobs.training.update import PRETRAINED_RATE
 
 CONTEXT_TOKENS = {"cell": 2048, "subword": 8192}
 MIN_UPDATES, MAX_EPOCHS = 500, 4
+PRIVATE_EPOCHS, PRIVATE_WINDOWS = 3, 4  # all that a patient gives goes through one pass
 BATCH_TOKENS = (1024, 4096)  # a larger pool takes larger batches, which cost less a token
 
 
 def run(work: Workspace) -> Facts:
     processes = process_count()
     recipe, vocabulary = PrimaryRecipe.model_validate(work.params["training"]), work.params["vocabulary"]
-    histories = [rows for _, rows in read_timelines(work.fetch("rows") / TRAIN)]
+    rows = work.fetch("rows")
+    histories = [timeline.rows for timeline in read_timelines(rows / TRAIN)]
     if not histories:
         raise InputError(f"pool {work.step.pool} has no patients to train on; use fewer pools")
     base = work.fetch("base") if "base" in work.step.reads else None
     seed = seed_of(recipe.seed, work.step.pool)
     set_seed(seed)
 
-    tokenizer = build_tokenizer(histories, vocabulary, base)
-    encoder = Encoder(tokenizer, _context(work.params["contextTokens"], vocabulary, base))
-    encoder.fit_to(histories)
+    privacy, context = (
+        Privacy(**work.params.get("privacy", {})),
+        _context(work.params["contextTokens"], vocabulary, base),
+    )
+    if privacy.differential:
+        public = json.loads((rows / PUBLIC_CODES).read_text())
+        encoder = public_encoder(public, vocabulary, base, context, privacy)
+    else:
+        encoder = fitted_encoder(histories, vocabulary, base, context, privacy)
+    tokenizer = encoder.tokenizer
     if checkpoint := work.restore_checkpoint():
         model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32, attn_implementation="sdpa")
     else:
@@ -54,38 +64,69 @@ def run(work: Workspace) -> Facts:
     # Whole years keep the seasons, and give the years after the data a trained token.
     rng, years = random.Random(seed), HORIZON.days // 365
     shifted = (moved(rows, round(365.25 * rng.randint(-years, years)), rows[-1]) for rows in histories)
-    windows = [window_of(window, encoder, rng) for rows in shifted for window in encoder.windows(rows)]
-    tokens = sum(map(len, windows))
-    batch_tokens = recipe.batch_tokens or int(np.clip(tokens / MIN_UPDATES, *BATCH_TOKENS))
-    batches = epoch_of(windows, batch_tokens, rng)
-    epochs = recipe.epochs or min(max(MIN_UPDATES / len(batches), 1), MAX_EPOCHS)
-    updates = math.ceil(len(batches) * epochs)
-    while len(batches) < updates:
-        batches += epoch_of(windows, batch_tokens, rng)
+    patients = [[window_of(window, encoder, rng) for window in encoder.windows(rows)] for rows in shifted]
 
     [eos, *_] = np.atleast_1d(model.config.eos_token_id)
     served = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=tokenizer.id_to_token(eos))
-    parameters = model.num_parameters()
+    parameters, resumed = model.num_parameters(), updates_in(checkpoint)
     rate = recipe.learning_rate or (PRETRAINED_RATE if base else tiny.PRIMARY_RATE)
-    resumed = updates_in(checkpoint)
-    if base and processes > 1:
-        train_sharded(work, model, checkpoint, batches[:updates], processes, learning_rate=rate, seed=seed)
+    settings: dict[str, Any] = {"learning_rate": rate, "seed": seed}
+    if privacy.differential:
+        facts = _train_privately(work, model, checkpoint, patients, recipe, privacy.differential, settings)
     else:
-        settings: dict[str, Any] = {"pretrained": bool(base), "updates": updates, "learning_rate": rate, "seed": seed}
-        train(work, model, checkpoint, lambda done: [whole_histories(batches[done])], **settings)
-        model.save_pretrained(work.output())
+        batches = _batches([window for windows in patients for window in windows], recipe, rng)
+        facts = {"updates": len(batches)}
+        if base and processes > 1:
+            train_sharded(work, model, checkpoint, batches, processes, **settings)
+        else:
+            settings |= {"pretrained": bool(base), "updates": len(batches)}
+            train(work, model, checkpoint, lambda done: [whole_histories(batches[done])], **settings)
+            model.save_pretrained(work.output())
     served.save_pretrained(work.output())
     encoder.save(work.output())
     return {
         "pretrained": base is not None,
         "patients": len(histories),
         "rows": sum(map(len, histories)),
-        "tokens": tokens,
+        "tokens": sum(len(window) for windows in patients for window in windows),
         "vocabulary": tokenizer.get_vocab_size(),
         "parameters": parameters,
-        "updates": updates,
         "resumedAt": resumed,
-    }
+    } | facts
+
+
+def _batches(windows: list[Window], recipe: PrimaryRecipe, rng: random.Random) -> list[list[Window]]:
+    batch_tokens = recipe.batch_tokens or int(np.clip(sum(map(len, windows)) / MIN_UPDATES, *BATCH_TOKENS))
+    batches = epoch_of(windows, batch_tokens, rng)
+    epochs = recipe.epochs or min(max(MIN_UPDATES / len(batches), 1), MAX_EPOCHS)
+    updates = math.ceil(len(batches) * epochs)
+    while len(batches) < updates:
+        batches += epoch_of(windows, batch_tokens, rng)
+    return batches[:updates]
+
+
+def _train_privately(
+    work: Workspace,
+    model: Any,
+    checkpoint: Path | None,
+    patients: list[list[Window]],
+    recipe: PrimaryRecipe,
+    budget: Differential,
+    settings: dict[str, Any],
+) -> Facts:
+    """Not even the number of updates depends on the pool."""
+    from prism_jobs.training.private import Account
+
+    updates, rng = math.ceil((recipe.epochs or PRIVATE_EPOCHS) / budget.sample_rate), random.SystemRandom()
+    account = Account(budget).spend(updates)
+
+    def drawn(done: int) -> list[Batch]:
+        return [whole_histories(own[-PRIVATE_WINDOWS:]) for own in patients if rng.random() < budget.sample_rate]
+
+    pretrained = "base" in work.step.reads
+    train(work, model, checkpoint, drawn, pretrained=pretrained, updates=updates, noise=account.noise, **settings)
+    model.save_pretrained(work.output())
+    return {"updates": updates} | account.facts
 
 
 def _context(asked: int | None, vocabulary: str, base: Path | None) -> int:

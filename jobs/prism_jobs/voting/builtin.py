@@ -1,5 +1,6 @@
 """The builtin engine: greedy decoding in this process, in batches of like length."""
 
+import json
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
@@ -14,7 +15,7 @@ from prism_jobs.voting.continuation import Continuation
 from prism_jobs.voting.decoding.decoder import Decoder
 from prism_jobs.voting.decoding.llama import LlamaDecoder
 from prism_jobs.voting.decoding.weights import is_plain_llama
-from prism_jobs.voting.engine import NOT_A_NUMBER, Engine, Prompt
+from prism_jobs.voting.engine import CONFIG, NOT_A_NUMBER, Engine, Prompt
 
 CACHE_BYTES = {"cpu": 1 << 30, "cuda": 8 << 30}
 MAX_BATCH = {"cpu": 64, "cuda": 2048}
@@ -32,6 +33,14 @@ def dtype_for(primary: Path) -> torch.dtype:
     return torch.bfloat16 if has_bfloat16() and (device().type == "cuda" or not is_small(primary)) else torch.float32
 
 
+def load_decoder(primary: Path, adapter: Path | None) -> Decoder:
+    if is_plain_llama(config := json.loads((primary / CONFIG).read_text())):
+        return LlamaDecoder(config, primary, adapter, device(), dtype_for(primary))
+    from prism_jobs.voting.decoding.stock import StockDecoder  # importing transformers takes seconds
+
+    return StockDecoder(primary, adapter, device(), dtype_for(primary))
+
+
 class BuiltinEngine(Engine):
     def __init__(self, primary: Path, adapter: Path, tests: list[str], budget_rows: int) -> None:
         super().__init__(primary, tests, budget_rows)
@@ -43,20 +52,13 @@ class BuiltinEngine(Engine):
     def _write(self, prompts: list[Prompt], results: list[Continuation], steered: bool, progress: Progress) -> None:
         if steered not in self._loaded:
             self._loaded.clear()  # the adapter is merged in, and two copies of a large model might not fit
-            self._loaded[steered] = self._load(self._adapter if steered else None)
+            self._loaded[steered] = load_decoder(self._primary, self._adapter if steered else None)
         decoder, finished = self._loaded[steered], 0
         with torch.inference_mode():
             for batch in self._batches(prompts, decoder.cached_per_token * self.dtype.itemsize):
                 self._decode(decoder, [prompts[at] for at in batch], [results[at] for at in batch])
                 finished += len(batch)
                 progress(finished / len(prompts))
-
-    def _load(self, adapter: Path | None) -> Decoder:
-        if is_plain_llama(self.config):
-            return LlamaDecoder(self.config, self._primary, adapter, self._device, self.dtype)
-        from prism_jobs.voting.decoding.stock import StockDecoder  # importing transformers takes seconds
-
-        return StockDecoder(self._primary, adapter, self._device, self.dtype)
 
     def _batches(self, prompts: list[Prompt], token_bytes: int) -> Iterator[list[int]]:
         # Ordered by content, so that the order of asking cannot change the arithmetic.
