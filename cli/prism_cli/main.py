@@ -41,6 +41,7 @@ class World(StrEnum):
     RARE = "rare"
     NO_SIGNAL = "no-signal"
     BAD_POOL = "bad-pool"
+    RISKS = "risks"
 
 
 @contextmanager
@@ -174,7 +175,9 @@ def synth(
     out: Annotated[Path, typer.Option(help="A new folder to write.", metavar="DIR")] = Path("claims"),
     patients: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many, without --background.")] = 5000,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other people.")] = 0,
-    world: Annotated[World, typer.Option(help="The invented condition, or a harder world with PVE.")] = World.PVE,
+    world: Annotated[
+        World, typer.Option(help="An invented condition, a harder world, or risks to forecast.")
+    ] = World.PVE,
     background: Annotated[str | None, typer.Option(help="Plant it in these claims.", metavar="PATH")] = None,
 ) -> None:
     """Write synthetic claims in the native layout, with the truth about them."""
@@ -187,6 +190,9 @@ def synth(
             arcs = plant_world(out, world.value, background, seed, scratch)
         else:
             arcs = write_world(out, world.value, patients, seed, scratch)
+    if world is World.RISKS:
+        print(f"Wrote {out}. truth.csv has each patient's true risk of each outcome, as it changes.")
+        return
     planted = ", ".join(f"{count:,} {arc}" for arc, count in sorted(arcs.items()))
     print(f"Wrote {out}, with these arcs planted: {planted or 'none'}.")
     print("truth.csv says who has which. A CARRIER has the condition and was never tested.")

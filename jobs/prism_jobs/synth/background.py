@@ -22,13 +22,15 @@ class Region(NamedTuple):
     """Stretches the time between follow-up visits."""
     first_drug: float
     """How often the first of a condition's drugs is the one prescribed."""
+    risk: float
+    """Multiplies the rate of each outcome in the world `risks`."""
 
 
 REGIONS = (
-    Region("coast", (s.INTERNAL, s.INTERNAL, s.FAMILY), "81", 0.25, 0.6, 0.5, 0.9, 0.3),
-    Region("plains", (s.FAMILY, s.FAMILY, s.NURSE), "11", 0.05, 0.2, 0.1, 1.3, 0.8),
-    Region("lakes", (s.FAMILY, s.INTERNAL), "22", 0.10, 0.4, 0.3, 1.0, 0.5),
-    Region("mountains", (s.NURSE, s.FAMILY), "81", 0.35, 0.3, 0.15, 1.2, 0.6),
+    Region("coast", (s.INTERNAL, s.INTERNAL, s.FAMILY), "81", 0.25, 0.6, 0.5, 0.9, 0.3, 0.85),
+    Region("plains", (s.FAMILY, s.FAMILY, s.NURSE), "11", 0.05, 0.2, 0.1, 1.3, 0.8, 1.1),
+    Region("lakes", (s.FAMILY, s.INTERNAL), "22", 0.10, 0.4, 0.3, 1.0, 0.5, 1.0),
+    Region("mountains", (s.NURSE, s.FAMILY), "81", 0.35, 0.3, 0.15, 1.2, 0.6, 1.25),
 )
 
 

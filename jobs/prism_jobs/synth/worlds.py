@@ -50,6 +50,8 @@ class World(NamedTuple):
     rule: Callable[[Signals], bool] = _three_episodes
     """The best that a model could learn."""
     bad_pool: "World | None" = None
+    has_risks: bool = False
+    """Its people follow the pathways, and its truth is their risks."""
 
     def of(self, patient: str) -> "World":
         in_first_pool = int(sha256(patient.encode()).hexdigest()[:15], 16) % BAD_POOL_OF == 0
@@ -79,4 +81,5 @@ WORLDS = {
         suspected=lead_ups.habit,
         bad_pool=World(shares=SHARES | {"CARRIER": 0}, carrier=_often_by_habit),
     ),
+    "risks": World(shares={}, has_risks=True),
 }

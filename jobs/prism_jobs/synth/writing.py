@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from prism_core.errors import InputError
 from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.intake import read_claims
-from prism_jobs.synth import background
+from prism_jobs.synth import background, pathways
 from prism_jobs.synth.arcs import has_room, plant
-from prism_jobs.synth.diseases import Disease
 from prism_jobs.synth.services import PROVIDERS, Service
 from prism_jobs.synth.worlds import SHARES, WORLDS, Arc, World
 
@@ -26,6 +26,8 @@ CREATE TABLE added (
     patient_id VARCHAR, birth_year INTEGER, sex VARCHAR, service_date DATE, code VARCHAR, description VARCHAR,
     place_of_service VARCHAR, taxonomy VARCHAR, diagnoses VARCHAR, days_supply INTEGER, mark VARCHAR);
 CREATE TABLE truth (patient_id VARCHAR, arc VARCHAR);
+CREATE TABLE risks (
+    patient_id VARCHAR, outcome VARCHAR, since DATE, within_30 DOUBLE, within_90 DOUBLE, within_365 DOUBLE);
 CREATE TABLE labels (code VARCHAR, description VARCHAR);
 CREATE VIEW added_claims AS
 SELECT * EXCLUDE (description, mark) REPLACE (nullif(diagnoses, '') AS diagnoses), days_supply AS quantity FROM added;
@@ -38,6 +40,7 @@ FROM events
 _COLUMNS = (
     "patient_id, birth_year, sex, service_date, code, place_of_service, taxonomy, diagnoses, quantity, days_supply"
 )
+_PROVENANCE = f"coalesce(MAP {pathways.PROVENANCE}[code], 'clinician') AS provenance"
 
 
 def write_world(folder: Path, world: str, patients: int, seed: int, scratch: Path) -> Counter[str]:
@@ -49,10 +52,13 @@ def write_world(folder: Path, world: str, patients: int, seed: int, scratch: Pat
         for start in range(0, patients, PATIENTS_AT_ONCE):
             numbers = range(start, min(start + PATIENTS_AT_ONCE, patients))
             _add_people(db, WORLDS[world], (f"M{seed}-{number:07d}" for number in numbers))
-        return _export(db, folder, WORLDS[world].disease, f"SELECT {_COLUMNS} FROM added_claims")
+        columns = f"{_COLUMNS}, {_PROVENANCE}" if WORLDS[world].has_risks else _COLUMNS
+        return _export(db, folder, WORLDS[world], f"SELECT {columns} FROM added_claims")
 
 
 def plant_world(folder: Path, world: str, location: str, seed: int, scratch: Path) -> Counter[str]:
+    if WORLDS[world].has_risks:
+        raise InputError(f"the world {world} knows the risks of its own people only; leave out --background")
     with connect(scratch) as db:
         last_date = date.fromisoformat(read_claims(db, location, scratch)["lastDate"])
         db.execute(_SCHEMA)
@@ -83,7 +89,7 @@ def plant_world(folder: Path, world: str, location: str, seed: int, scratch: Pat
         _insert(db, "added", lines)
         _insert(db, "truth", truth)
         claims = f"SELECT {_COLUMNS}, provenance FROM ({_AS_NATIVE} UNION ALL BY NAME FROM added_claims)"
-        return _export(db, folder, WORLDS[world].disease, claims)
+        return _export(db, folder, WORLDS[world], claims)
 
 
 def _planted_shares(world: World) -> dict[Arc, float]:
@@ -97,7 +103,7 @@ def _draw_arc(shares: dict[Arc, float], days: list[date], present: bool, rng: ra
 
 
 def _add_people(db: Database, world: World, patients: Iterable[str]) -> None:
-    lines, members, truth = [], [], []
+    lines, members, truth, risks = [], [], [], []
     for patient in patients:
         rng, own = random.Random(patient), world.of(patient)
         who = background.person(rng)
@@ -107,10 +113,14 @@ def _add_people(db: Database, world: World, patients: Iterable[str]) -> None:
             truth.append((patient, arc))
             planted = plant(arc, own, days, rng)
             record += [(day, background.localised(service, who, rng), mark) for day, service, mark in planted]
+        if world.has_risks:
+            lived, ran = pathways.live(who, rng)
+            record += [(day, background.localised(service, who, rng), None) for day, service in lived]
+            risks += [(patient, outcome, since, *within) for outcome, since, within in ran]
         lines += [(patient, who.birth_year, who.sex, day, *service, mark) for day, service, mark in record]
         death, clinic = who.last_day if who.died else None, f"{who.region.name}-clinic-{rng.randint(1, 6)}"
         members.append((patient, who.first_day, who.last_day, death, who.region.name, clinic))
-    for table, rows in (("added", lines), ("members", members), ("truth", truth)):
+    for table, rows in (("added", lines), ("members", members), ("truth", truth), ("risks", risks)):
         _insert(db, table, rows)
 
 
@@ -119,8 +129,8 @@ def _insert(db: Database, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
         db.from_arrow(pa.table(columns, names=[f"c{index}" for index in range(len(columns))])).insert_into(table)
 
 
-def _export(db: Database, folder: Path, disease: Disease, claims: str) -> Counter[str]:
-    providers = [(f"NUCC-{code}", name) for code, name in PROVIDERS.items()]
+def _export(db: Database, folder: Path, world: World, claims: str) -> Counter[str]:
+    disease, providers = world.disease, [(f"NUCC-{code}", name) for code, name in PROVIDERS.items()]
     _insert(db, "labels", [(f"ICD-{disease.suspicion}", disease.suspicion_text), *providers])
     tables = {
         "claims": f"SELECT * FROM ({claims}) ORDER BY patient_id, service_date, code, COLUMNS(*)",
@@ -129,7 +139,7 @@ def _export(db: Database, folder: Path, disease: Disease, claims: str) -> Counte
         "codes": """SELECT code, min(description) AS description
                     FROM (FROM labels UNION SELECT code, description FROM added) GROUP BY code ORDER BY code""",
         "marks": "SELECT patient_id, service_date, code, mark FROM added WHERE mark NOTNULL ORDER BY ALL",
-        "truth": "FROM truth ORDER BY ALL",
+        "truth": f"FROM {'risks' if world.has_risks else 'truth'} ORDER BY ALL",
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, query in tables.items():
