@@ -308,6 +308,52 @@ spec:
                 type: object
                 description: Rare codes, and differential privacy. Changing it retrains.
                 default: {}
+              consent:
+                properties:
+                  exclusions:
+                    description: 'A file of patient ids, one a line: `s3://bucket/key`, or for `prism run` a path relative
+                      to the manifest.'
+                    maxLength: 4096
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a cluster reads only s3://, and no path on your machine; run `prism upload PATH` and use the
+                        URI it prints
+                      rule: self.startsWith('s3://')
+                  batchDays:
+                    description: How long after someone is first seen on the list their erasure begins, with all who have
+                      joined it since.
+                    maximum: 3650
+                    minimum: 0
+                    type: number
+                    default: 14
+                  deadlineDays:
+                    description: How long after that first sight it must have ended.
+                    exclusiveMinimum: true
+                    maximum: 3650
+                    type: number
+                    minimum: 0
+                    default: 30
+                required:
+                - exclusions
+                type: object
+                x-kubernetes-validations:
+                - message: batchDays (14 by default) must be less than deadlineDays, with time between them to retrain; lower
+                    it
+                  rule: self.batchDays < self.deadlineDays
+                description: People to keep out of training and screening, and to erase.
+              provenance:
+                items:
+                  enum:
+                  - clinician
+                  - device
+                  - self
+                  type: string
+                maxItems: 3
+                minItems: 1
+                type: array
+                description: 'Whose rows the models learn from and are shown. Default: `clinician`, `device` and `self`. Never
+                  `machine`.'
               gateShare:
                 description: The share of each pool's patients that is kept from all training, for the gate.
                 maximum: 0.5
@@ -663,6 +709,32 @@ spec:
                 type: number
                 description: 'With differential privacy: what the current primaries have spent or, with Conditions, the sum
                   of theirs.'
+              erasure:
+                properties:
+                  listed:
+                    description: People on the exclusion list.
+                    type: integer
+                  pending:
+                    description: Those of them whose erasure has not ended.
+                    type: integer
+                  deadline:
+                    type: string
+                    description: When the next erasure must have ended.
+                  overdue:
+                    description: Whether that time has passed.
+                    type: boolean
+                  erased:
+                    type: string
+                    description: When the last erasure ended.
+                  missed:
+                    type: string
+                    description: The last deadline that an erasure ended after.
+                required:
+                - listed
+                - pending
+                - overdue
+                type: object
+                description: 'With `spec.consent`: where erasure stands.'
             type: object
             description: Where it stands.
         required:

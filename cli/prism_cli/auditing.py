@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+from prism_cli.erasures import now
 from prism_core import audit, zones
+from prism_core.codes import listed
+from prism_core.consent.register import read_registers
 from prism_core.errors import Breach, InputError, printable
 from prism_core.store import open_store
 from prism_jobs.disjointness import misplaced_rows
+from prism_jobs.erased import remains
 
 
 def show_audit(location: str, scratch: Path) -> None:
@@ -13,7 +17,13 @@ def show_audit(location: str, scratch: Path) -> None:
     found = audit.audit(store, scratch)
     if not found.digests:
         raise InputError(f"{location}: nothing of PRISM's is here; name the --out of a run")
-    if breaches := [*found.breaches, *misplaced_rows(store, found, scratch)]:
+    breaches, registers = [*found.breaches, *misplaced_rows(store, found, scratch)], read_registers(store)
+    for register in registers.values():
+        try:
+            breaches += remains(store, found, register, now(), scratch)
+        except Breach as breach:
+            breaches.append(str(breach))
+    if breaches:
         raise Breach("\n  ".join(["the audit failed:", *breaches]))
     pools = {zones.pool_of(key) for key in found.digests} - {None}
     print(f"Audit passed: {len(found.digests):,} files, {len(found.manifests):,} steps, {len(pools)} disjoint pools.")
@@ -22,5 +32,11 @@ def show_audit(location: str, scratch: Path) -> None:
             print(f"The {step.facts['reserve']:,} patients of the reserve are in no pool of {folder}.")
             if region := step.params.get("reserveRegion"):
                 print(f"They include all {step.facts['region']:,} of the region {printable(region)}.")
+    for name, register in registers.items():
+        print(f"Ensemble {name}: {register.describe(now())}.")
+        if register.ended and register.listed > register.pending:
+            print("No snapshot or result holds those who were erased, and all rows and models were made without them.")
+    if registers and (uploads := {"/".join(key.split("/")[:2]) for key in store.keys(zones.UPLOADS)}):
+        print(f"No erasure changes your uploads, which were not checked: {printable(listed(sorted(uploads)))}.")
     if any(key.startswith(zones.TRANSIENT) for key in found.digests):
         print("A run has not ended. Its prompts and votes stay until it does.")

@@ -10,6 +10,7 @@ import structlog
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
+from prism_core.consent.register import Register
 from prism_core.gate import describe
 from prism_core.manifests import Manifest
 from prism_core.planner import Plan
@@ -44,6 +45,7 @@ class Display:
         self._verdicts: set[tuple[str, str]] = set()
         self.done = Counter[Kind]()
         self.aside: dict[str, str] = {}
+        self.erased = False
 
     def planned(self, plan: Plan) -> None:
         for condition, pools in plan.steered.items():
@@ -75,6 +77,10 @@ class Display:
     def moved_aside(self, step: Step, folder: str) -> None:
         self.aside[step.owner] = folder
         self._say("earlier results moved aside", step, folder=folder)
+
+    def erasure(self, event: str, register: Register) -> None:
+        self.erased = True
+        self._say(event, ensemble=register.ensemble, erasure=register.begun)
 
     def _say(self, event: str, step: Step | None = None, **details: object) -> None:
         about = {"kind": step.kind, "owner": step.owner, "pool": step.pool, "step": step.id} if step else {}

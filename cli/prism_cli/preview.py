@@ -5,14 +5,17 @@ from typing import Any
 
 from rich.table import Table
 
+from prism_cli.erasures import read_lists
 from prism_cli.summary import console, show_known
 from prism_core.codes import listed
+from prism_core.consent.register import Register
 from prism_core.errors import InputError, printable
 from prism_core.manifests import Manifest
 from prism_core.planner import TRAIN, Plan, plan, split_of
 from prism_core.resources.ensemble import TINY, Ensemble
 from prism_core.resources.loading import Resources
 from prism_core.store.folder import FolderStore
+from prism_jobs.claims.admission import shown_by
 from prism_jobs.claims.database import first
 from prism_jobs.claims.partition import pooled_snapshot, slice_of
 from prism_jobs.evidence.rates import controls_needed
@@ -25,15 +28,16 @@ from prism_jobs.model.vocabulary import build_tokenizer
 
 def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> None:
     store, manifests, screen = FolderStore(scratch), dict[str, Manifest](), console()
+    registers = read_lists(store, resources)
 
     def run_all(kind: str) -> Plan:
-        for step in plan(resources, manifests, editions).ready.values():
+        for step in plan(resources, manifests, editions, registers).ready.values():
             if step.kind == kind:
                 manifests[step.folder] = execute(step, store, store.scratch)
-        return plan(resources, manifests, editions)
+        return plan(resources, manifests, editions, registers)
 
     for step, snapshot in run_all("claims").results("claims"):
-        _show_ensemble(resources.ensembles[step.owner], snapshot, scratch)
+        _show_ensemble(resources.ensembles[step.owner], snapshot, registers.get(step.owner), scratch)
     counted = run_all("census")
     for step, census in counted.results("census"):
         _show_condition(step.owner, census.facts)
@@ -50,7 +54,7 @@ def preview(resources: Resources, editions: dict[str, str], scratch: Path) -> No
     screen.print("\nReady to run.")
 
 
-def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> None:
+def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, register: Register | None, scratch: Path) -> None:
     screen, spec, facts = console(), ensemble.spec, snapshot.facts
     reserve = [f"{spec.reserve_share * 100:g}%"] if spec.reserve_share else []
     reserve += [f"the region {printable(spec.reserve_region)}"] if spec.reserve_region else []
@@ -61,12 +65,17 @@ def _show_ensemble(ensemble: Ensemble, snapshot: Manifest, scratch: Path) -> Non
     )
     screen.print(f"  {facts['rows']:,} rows ({facts['layout']}), from {facts['firstDate']} to {facts['lastDate']}")
     _show_counts("lines skipped", facts["skipped"])
+    if register:
+        found = facts.get("excluded", 0)
+        screen.print(f"  {register.listed:,} on the exclusion list, {found:,} of them in these claims and left out")
+    if hidden := {name: rows for name, rows in facts["provenance"].items() if name not in shown_by(split_of(ensemble))}:
+        _show_counts("rows that no model will see, by provenance", hidden)
     if facts["ignoredFiles"]:
         screen.print(f"  files not read: {printable(', '.join(facts['ignoredFiles']))}")
     base = None
     if spec.model.base != TINY:
         fetch_base(spec.model.location, spec.model.revision, DESCRIPTION, base := scratch / "base")
-    with pooled_snapshot(scratch / snapshot.folder, split_of(ensemble), scratch) as db:
+    with pooled_snapshot(scratch / snapshot.folder, split_of(ensemble, snapshot), scratch) as db:
         pool, rows = first(
             db, "SELECT min(pool), count(pool) FROM events JOIN patients USING (patient_id) WHERE NOT in_gate"
         )

@@ -16,6 +16,8 @@ def show_quality(summary: Summary) -> None:
     fates = _table("Lines", "count", "share")
     fates.add_row("read", f"{lines:,}")
     fates.add_row("rows", f"{summary['rows']:,}", _share(summary["rows"] / lines))
+    for name, count in summary["provenance"].items() if set(summary["provenance"]) != {"clinician"} else ():
+        fates.add_row(f"  of provenance {name}", f"{count:,}", _share(count / lines))
     for reason, count in sorted(summary["skipped"].items(), key=lambda item: -item[1]):
         fates.add_row(f"skipped: {reason}", f"{count:,}", _share(count / lines))
 

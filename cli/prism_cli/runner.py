@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prism_cli.display import Display
+from prism_cli.erasures import begin_erasures, end_erasures, read_lists
 from prism_cli.workers import Workers
 from prism_core.errors import InputError, PrismError
 from prism_core.manifests import Manifest, read_manifests
@@ -29,21 +30,21 @@ ORDER: tuple[Kind, ...] = (
 def run(resources: Resources, location: str, scratch: Path, display: Display, workers: int | None = None) -> Plan:
     """Returns the last plan. The caller sees to it that nobody else writes to the store."""
     store = open_store(location)
-    manifests = {
-        folder: manifest
-        for folder, manifest in read_manifests(store).items()
-        if manifest.kind != "tally" or is_whole(store, manifest)
-    }
+    manifests, registers = _finished(store), read_lists(store, resources)
     editions = editions_of(resources, scratch)
     try:
         with Workers(*_capacity(resources, workers), location, scratch) as crew:
             while True:
-                current = plan(resources, manifests, editions)
+                begin_erasures(store, resources, manifests, registers, display)
+                current = plan(resources, manifests, editions, registers)
                 if refusal := next((f for f in current.failures if isinstance(f, InputError)), None):
                     raise refusal
                 display.planned(current)
                 if not current.ready:
-                    break
+                    if not end_erasures(store, registers, display):
+                        break
+                    manifests = _finished(store)
+                    continue
                 for step in _next_steps(current, list(crew.running.values())):
                     if crew.has_room:
                         if step.kind == "tally" and (aside := before_tally(store, step.folder)):
@@ -56,6 +57,11 @@ def run(resources: Resources, location: str, scratch: Path, display: Display, wo
         raise
     forget_runs(store)  # not after Ctrl-C: an interrupted run has not ended, and keeps its votes
     return current
+
+
+def _finished(store: Store) -> dict[str, Manifest]:
+    found = read_manifests(store).items()
+    return {folder: manifest for folder, manifest in found if manifest.kind != "tally" or is_whole(store, manifest)}
 
 
 def _next_steps(current: Plan, running: list[Step]) -> list[Step]:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from prism_cli.display import Display
+from prism_cli.erasures import now
 from prism_core.codes import listed
 from prism_core.gate import Count
 from prism_core.planner import Plan
@@ -25,11 +26,15 @@ def summarise(plan: Plan, display: Display, out: Path, seconds: float) -> None:
             f"\nFinished {done.total()} steps in {seconds // 60:.0f} min {seconds % 60:.0f} s. "
             f"Primaries trained: {done['primary']}. Adapter tries: {done['adapter']}."
         )
-    elif not plan.failures:
+    elif not (plan.failures or display.erased):
         screen.print("Nothing to do: everything is up to date.")
     for step, snapshot in plan.results("claims"):
         facts = snapshot.facts
         screen.print(f"Ensemble {step.owner}: a snapshot of {facts['patients']:,} patients, up to {facts['lastDate']}.")
+        if register := plan.registers.get(step.owner):
+            screen.print(f"  Consent: {register.describe(now())}.")
+            if register.pending:
+                screen.print("  Run this again between those two times. Until then they are left out of every run.")
     for condition, pools in plan.steered.items():
         failed = ", ".join(str(pool.index) for pool in pools if not pool.passed)
         screen.print(

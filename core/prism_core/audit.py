@@ -70,7 +70,7 @@ def _broken_lineage(found: Audit, made: set[tuple[str, str]]) -> Iterator[str]:
         for key, sha in manifest.inputs.items():
             if not may_read(manifest.kind, manifest.pool, key):
                 yield f"{folder} was made from {key}, which is outside its pool"
-            elif (key, sha) not in made and not key.startswith(zones.TRANSIENT):
+            elif (key, sha) not in made and not key.startswith((*zones.TRANSIENT, zones.EXCLUSIONS)):
                 yield f"{folder} was made from a {key} that no manifest records"
 
 

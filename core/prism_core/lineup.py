@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from posixpath import dirname
+from typing import Any
 
 from prism_core import zones
 from prism_core.errors import Breach
 from prism_core.gate import GateCounts, passes
 from prism_core.manifests import Manifest
-from prism_core.planner import Steered
+from prism_core.planner import Steered, split, split_of
 from prism_core.resources.condition import Condition, ConditionSpec
 from prism_core.resources.derived import partition_of, pools_in
 from prism_core.resources.ensemble import Ensemble
@@ -22,11 +23,17 @@ def pin(ensemble: Ensemble, condition: Condition, snapshot: Manifest, steered: l
         gate_share=ensemble.spec.gate_share,
         reserve_share=ensemble.spec.reserve_share,
         reserve_region=ensemble.spec.reserve_region,
+        provenance=split_of(ensemble, snapshot).get("provenance"),
+        erasure=snapshot.params.get("erasure"),
         gate=condition.spec.gate,
         max_unmapped_drugs=condition.spec.max_unmapped_drugs,
         passed=sum(pool.passed for pool in steered),
         gates=[pool.gate.id for pool in steered],
     )
+
+
+def split_in(lineup: Lineup) -> dict[str, Any]:
+    return split(len(lineup.gates), lineup.gate_share, lineup.reserve_share, lineup.reserve_region, lineup.provenance)
 
 
 def recall(lineup: Lineup, manifests: Mapping[str, Manifest]) -> tuple[Manifest, ConditionSpec, list[Steered]]:

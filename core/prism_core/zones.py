@@ -8,6 +8,7 @@ RUNS = "runs/"
 SNAPSHOTS, CENSUSES, PARTITIONS = f"{INTAKE}snapshots/", f"{INTAKE}censuses/", f"{INTAKE}partitions/"
 TICKETS = f"{INTAKE}runs/"
 SUGGESTED = f"{INTAKE}suggested/"  # a copy of every list, named by its digest, since people take results away
+EXCLUSIONS = f"{INTAKE}exclusions/"
 UPLOADS = "uploads/"  # users' own files, which no step made
 DECOY = "decoy/"  # what an isolation probe must be refused
 
@@ -26,6 +27,10 @@ def pool_of(key: str) -> str | None:
 
 def suggested_for(condition: str) -> str:
     return f"{SUGGESTED}{condition}/"
+
+
+def exclusions_of(ensemble: str) -> str:
+    return f"{EXCLUSIONS}{ensemble}/"
 
 
 def of_run(run: str) -> list[str]:

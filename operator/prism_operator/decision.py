@@ -23,6 +23,8 @@ class Chore(NamedTuple):
     do: Callable[[Store], object]
     touches: tuple[str, ...]
     """Prefixes under which manifests may have changed afterwards."""
+    holds_up: bool = True
+    """If not, its owner's work goes on while it fails, and the cause still reaches the status."""
 
 
 class Decision:

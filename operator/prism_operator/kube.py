@@ -54,6 +54,13 @@ def owner_of(obj: Obj) -> str | None:
     return next((ref["uid"] for ref in obj["metadata"].get("ownerReferences", []) if ref.get("controller")), None)
 
 
+def as_written(obj: Obj) -> Obj:
+    """What the models of the kinds that people write take of it."""
+    return {name: obj[name] for name in ("apiVersion", "kind", "spec")} | {
+        "metadata": {"name": obj["metadata"]["name"]}
+    }
+
+
 def is_deleting(obj: Obj) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 

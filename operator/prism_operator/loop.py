@@ -16,6 +16,7 @@ from prism_operator.cache import Cache, Objects
 from prism_operator.credentials import Issuer
 from prism_operator.decision import Decision
 from prism_operator.kube import BUILT_IN_KINDS, THREADS, WATCHED, Api, ApiError, Obj, is_deleting
+from prism_operator.listings import Listings
 from prism_operator.objects.metadata import ROLE
 from prism_operator.reconcilers import reconcile
 from prism_operator.settings import Settings, pull_secrets
@@ -36,7 +37,8 @@ class Loop:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._api, self._cache = settings, Api(), Cache()
         self._threads = ThreadPoolExecutor(THREADS)
-        self._shelf = Shelf(S3Store(settings.store.uri), self._threads)
+        store = S3Store(settings.store.uri)
+        self._shelf = Shelf(store, self._threads, Listings(store, settings.store))
         self._writer = Writer(self._api, self._cache, self._shelf, Issuer(settings.store), self._threads, self._beat)
         self._news = threading.Event()
         self._last_beat = time.monotonic()
@@ -86,8 +88,10 @@ class Loop:
         try:
             if swept or (ticked and self._store_error):
                 self._shelf.refresh(make_bucket=self._settings.store.embedded)
+                self._shelf.listings.forget()
                 self._store_error = None
             if ticked and not self._store_error:
+                self._shelf.listings.forget_problems()
                 self._progress = self._shelf.progress(self._running)
         except Fault as fault:
             self._store_error = str(fault)
@@ -107,11 +111,17 @@ class Loop:
 
     def _decide(self, swept: bool) -> tuple[Decision, float]:
         """Again after each answer from the store, until nothing was decided on a guess."""
+        objects, now = self._view(), datetime.now(UTC)
+        try:
+            listings = {} if self._store_error else self._shelf.listings.of(objects["Ensemble"].values(), now)
+        except Fault as fault:
+            listings, self._store_error, self._tick_at = {}, str(fault), 0
         world = World(
             self._settings,
-            datetime.now(UTC),
-            self._view(),
+            now,
+            objects,
             self._shelf,
+            listings,
             progress=self._progress,
             refused=self._writer.refused,
             swept=swept,
@@ -132,10 +142,11 @@ class Loop:
 
     def _view(self) -> Objects:
         """Watches of different kinds keep no order. A new run must not be seen before an edit that came ahead of it,
-        or it would pin models that answer the Condition as it was."""
+        or it would pin models that answer the Condition as it was. The same goes for an exclusion list."""
         objects = self._cache.snapshot()
         runs = {run["metadata"]["uid"] for run in objects["ScreeningRun"].values()}
         if runs - self._runs_seen:
+            self._shelf.listings.forget()
             for kind in ("Ensemble", "Condition"):
                 self._cache.relist(objects[kind].values(), self._api.list(kind))
             objects = self._cache.snapshot() | {"ScreeningRun": objects["ScreeningRun"]}

@@ -11,6 +11,7 @@ from prism_core.errors import Breach, Fault
 from prism_core.manifests import MANIFEST, Manifest, check_place, read_manifest
 from prism_core.results import is_whole
 from prism_core.store.s3 import S3Store
+from prism_operator.listings import Listings
 from prism_operator.programs.probe import DECOY_KEY
 
 Found = Manifest | str | None
@@ -20,8 +21,8 @@ Found = Manifest | str | None
 class Shelf(Mapping[str, Manifest]):
     """It answers from memory and notes the question. `catch_up` then fetches all that it was not sure of at once."""
 
-    def __init__(self, store: S3Store, threads: Executor) -> None:
-        self.store, self._threads = store, threads
+    def __init__(self, store: S3Store, threads: Executor, listings: Listings) -> None:
+        self.store, self._threads, self.listings = store, threads, listings
         self._found: dict[str, Found] = {}
         self._marks: dict[str, object] = {}
         self._asked: set[str] = set()

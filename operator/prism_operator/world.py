@@ -10,6 +10,7 @@ from prism_core.manifests import Manifest
 from prism_core.pod import Progress
 from prism_operator.cache import Objects
 from prism_operator.kube import Key, Obj, holds, is_deleting
+from prism_operator.listings import Listing
 from prism_operator.objects.metadata import ROLE, WORKLOAD, label_of
 from prism_operator.settings import Settings
 
@@ -20,6 +21,8 @@ class World:
     now: datetime
     objects: Objects
     manifests: Mapping[str, Manifest]
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    """By Ensemble."""
     progress: Mapping[str, Progress] = field(default_factory=dict)
     """By step folder."""
     damaged: Mapping[str, str] = field(default_factory=dict)
@@ -35,6 +38,9 @@ class World:
 
     def get(self, kind: str, name: str, namespace: str = "") -> Obj | None:
         return self.objects[kind].get(Key(kind, namespace, name))
+
+    def listing(self, ensemble: str) -> Listing:
+        return self.listings.get(ensemble, Listing())
 
     def all(self, kind: str) -> list[Obj]:
         """Oldest first, which is the order of the queue for GPUs."""

@@ -10,6 +10,7 @@ from http import HTTPStatus
 
 import structlog
 
+from prism_core import zones
 from prism_core.errors import PrismError
 from prism_core.steps import digest_of
 from prism_operator import metrics
@@ -62,7 +63,11 @@ class Writer:
         lacking: set[str | None] = set()  # resources and namespaces for which nothing more is made
         for chore in decision.chores:
             owner = chore.owner["metadata"]["uid"] if chore.owner else None
-            if not self._attempt((owner, chore.touches), owner, partial(self._do, chore)) and chore.owner:
+            if (
+                not self._attempt((owner, chore.touches), owner, partial(self._do, chore))
+                and chore.owner
+                and chore.holds_up
+            ):
                 stopped.add(owner)
                 self._report_chore(decision, chore.owner)
         for wave in changes(decision):
@@ -97,6 +102,8 @@ class Writer:
 
     def _do(self, chore: Chore) -> None:
         self._shelf.forget(chore.touches)
+        if zones.EXCLUSIONS in chore.touches:
+            self._shelf.listings.forget()
         chore.do(self._shelf.store)
 
     def _report_chore(self, decision: Decision, owner: Obj) -> None:

@@ -125,6 +125,7 @@ def test_every_line_is_a_row_or_counted_under_a_reason(folder, tmp_path):
     ]
     assert read(folder, tmp_path)[0] == {
         "layout": "native",
+        "provenance": {"clinician": 5},
         "patients": 2,
         "rows": 5,
         "firstDate": "2023-04-17",

@@ -20,14 +20,15 @@ RUN = {
 }
 
 
-def weighed(people, voters=(0, 1, 2, 3), scores=None):
+def weighed(people, voters=(0, 1, 2, 3), scores=None, region=False):
     """Each of `people` is a kind, a home pool, the models that fired, and whether they are in the reserve."""
     kinds, homes, fired, reserve = zip(*people, strict=True)
     count, eligible = len(people), np.array(homes)[:, None] != np.array(voters)
-    patients = Patients(np.array(kinds), np.array(reserve), np.full(count, 50), np.full(count, "male"), eligible)
+    alike = (np.full(count, value) for value in (50, "male", "clinician"))
+    patients = Patients(np.array(kinds), np.array(reserve), np.array(reserve) & region, *alike, eligible)
     fires = np.array([[voter in own for voter in voters] for own in fired])
     baselines = {"logistic": np.array(scores, np.float32)[:, None].repeat(len(voters), 1)} if scores else {}
-    return weigh(patients, fires, baselines, list(voters), RUN)
+    return weigh(patients, fires, baselines, list(voters), RUN | {"region": region})
 
 
 @pytest.mark.parametrize(
@@ -123,3 +124,15 @@ def test_no_small_count_is_shown_or_follows_from_the_totals():
             assert not (low == high and any(0 < n < MIN_CELL for n in (low, patients - low))), cells
         for seen in filter(None, shown):
             assert not 0 < seen["patients"] < MIN_CELL
+
+
+def test_a_region_is_counted_apart_and_its_denser_sample_is_in_no_workload():
+    inside = (
+        [("GOOD", 0, {1, 2, 3}, True)] * 4 + [("GOOD", 0, set(), True)] * 8 + [("UNTESTED", 0, {1, 2, 3}, True)] * 11
+    )
+    outside = [("GOOD", 0, {1, 2, 3}, False)] * 20 + [("UNTESTED", 0, set(), False)] * 30
+    few = [("NOPE", 0, {1, 2, 3}, True)] * 10 + [("NOPE", 0, set(), False)] * 50
+    bar = weighed(inside + outside + few, region=True)["bars"][0]
+    assert bar["region"] == {"carriers": rate(4, 12), "falseSuggestions": None, "untested": rate(11, 11)}
+    assert bar["elsewhere"] == {"carriers": rate(20, 20), "falseSuggestions": None, "untested": rate(0, 30)}
+    assert (bar["carriers"], bar["untested"]) == (rate(24, 32), rate(0, 30))

@@ -13,6 +13,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from prism_core import pod
+from prism_core.consent.register import refresh
 from prism_core.errors import Breach, Fault
 from prism_core.planner import plan
 from prism_core.resources.loading import load
@@ -50,18 +51,27 @@ def assume(server, uri, access, role=ANY_ROLE, **changes):
 
 def steps_of(folder, pools, name="main"):
     """Every step of a whole screening, and the folder that they filled."""
+    (folder / "list.csv").write_text("M1\n")
     resources = load(
         [
             write_manifest(
                 folder / "prism.yaml",
-                resource("Ensemble", name, pools=pools, claims={"uri": "s3://claims/2026"}, model={"base": "a/b"}),
+                resource(
+                    "Ensemble",
+                    name,
+                    pools=pools,
+                    claims={"uri": "s3://claims/2026"},
+                    model={"base": "a/b"},
+                    consent={"exclusions": "list.csv"},
+                ),
                 resource("Condition", name, ensemble=name, **PVE),
                 resource("ScreeningRun", name, condition=name, mode="Screen", minAgreement=1),
             )
         ]
     )
     store, manifests, steps = FolderStore(folder / "store"), {}, []
-    while ready := list(plan(resources, manifests, {}).ready.values()):
+    registers = {name: refresh(store, resources.ensembles[name], datetime.now(UTC))}
+    while ready := list(plan(resources, manifests, {}, registers).ready.values()):
         for step in ready:
             work = Workspace(step, store, folder / "scratch" / step.id)
             work.fetch = lambda role, step=step: store.root / step.reads[role].folder

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from prism_core.steps import digest_of
+from prism_jobs.voting.tickets import FIRES, RESERVE, STEERED, UNSTEERED, read_prompts
 
 PASS = {"cases": {"fired": 19, "asked": 20}, "controls": {"fired": 0, "asked": 50}}
 FAIL = {"cases": {"fired": 9, "asked": 20}, "controls": {"fired": 2, "asked": 50}}
@@ -32,6 +33,14 @@ EXPLAINING = {"searchers": [1]}
 
 def content(step, *more):
     return digest_of([step.id, more])
+
+
+def vote_on_odd_histories(work):
+    """For real prompts, and a real tally."""
+    prompts = dict(read_prompts(work.fetch("prompts"), STEERED, RESERVE, UNSTEERED))
+    fired = [ticket for ticket, rows in prompts.items() if len(rows) % 2]
+    work.output(FIRES).write_text(json.dumps({"asked": len(prompts), "fired": fired}))
+    return {}
 
 
 def pretend(work):

@@ -284,6 +284,19 @@ spec:
                   reserveRegion:
                     type: string
                     description: The Ensemble's `reserveRegion` at the time.
+                  provenance:
+                    items:
+                      enum:
+                      - clinician
+                      - device
+                      - self
+                      type: string
+                    type: array
+                    description: Whose rows they learned from, where the Ensemble says or its claims have machine-generated
+                      ones.
+                  erasure:
+                    type: integer
+                    description: How many erasures had begun when the snapshot was made.
                   gate:
                     properties:
                       minFireRate:

@@ -344,6 +344,19 @@ spec:
                   reserveRegion:
                     type: string
                     description: The Ensemble's `reserveRegion` at the time.
+                  provenance:
+                    items:
+                      enum:
+                      - clinician
+                      - device
+                      - self
+                      type: string
+                    type: array
+                    description: Whose rows they learned from, where the Ensemble says or its claims have machine-generated
+                      ones.
+                  erasure:
+                    type: integer
+                    description: How many erasures had begun when the snapshot was made.
                   gate:
                     properties:
                       minFireRate:
@@ -517,6 +530,10 @@ spec:
                     description: 'For flat files in no layout that PRISM knows: what their columns are.'
                 type: object
                 description: What it screens, fixed when it starts.
+              exclusions:
+                type: string
+                description: A digest of the exclusion list when it started. Whoever joins the list later is dropped from
+                  its suggestions.
               voted:
                 type: string
                 description: Pools that have voted, of those that will.

@@ -9,8 +9,10 @@ Beside an evaluation's votes runs the baseline. After a screening's come shortli
 """
 
 from collections.abc import Mapping
+from datetime import datetime
 
-from prism_core.errors import InputError
+from prism_core.consent.register import Register, as_reads
+from prism_core.errors import Fault, InputError
 from prism_core.manifests import Manifest
 from prism_core.planner.runs import cohort_step, vote
 from prism_core.planner.state import Plan, Steered
@@ -20,11 +22,11 @@ from prism_core.planner.training import (
     PUBLIC_CODES,
     TRAIN,
     census_step,
-    claims_step,
     partition_step,
     split,
     split_of,
     steer_all,
+    take_snapshot,
     train_primaries,
 )
 from prism_core.resources.loading import Resources
@@ -37,6 +39,7 @@ __all__ = [
     "Plan",
     "Steered",
     "cohort_step",
+    "is_due",
     "plan",
     "split",
     "split_of",
@@ -44,11 +47,19 @@ __all__ = [
 ]
 
 
-def plan(resources: Resources, manifests: Mapping[str, Manifest], editions: Mapping[str, str]) -> Plan:
+def plan(
+    resources: Resources,
+    manifests: Mapping[str, Manifest],
+    editions: Mapping[str, str],
+    registers: Mapping[str, Register] = {},
+) -> Plan:
     """`editions` says, for each Screen run by name, which state of its claims it is to read."""
-    result = Plan(manifests)
+    result = Plan(manifests, registers)
     for name, ensemble in resources.ensembles.items():
-        if (snapshot := result.need(claims_step(ensemble))) is None:
+        if ensemble.spec.consent and name not in registers:
+            result.failures.append(Fault(f"the exclusion list of Ensemble {name} has not been read"))
+            continue
+        if (snapshot := take_snapshot(result, ensemble)) is None:
             continue
         conditions = [c for c in resources.conditions.values() if c.spec.ensemble == name]
         censuses = [result.need(census_step(ensemble, condition, snapshot)) for condition in conditions]
@@ -64,6 +75,16 @@ def plan(resources: Resources, manifests: Mapping[str, Manifest], editions: Mapp
             for run in resources.runs.values():
                 if run.spec.condition == condition.metadata.name:
                     claims, edition = resources.claims_of(run), editions.get(run.metadata.name)
-                    cohort = cohort_step(run, split_of(ensemble), condition.spec, snapshot, claims, edition)
+                    division, listed = split_of(ensemble, snapshot), as_reads(registers.get(name))
+                    cohort = cohort_step(run, division, condition.spec, snapshot, claims, edition, listed)
                     vote(result, run, condition.spec, cohort, steered)
     return result
+
+
+def is_due(resources: Resources, manifests: Mapping[str, Manifest], register: Register, now: datetime) -> bool:
+    """Whether an erasure is to begin. It begins early if anything would otherwise train on those who wait for it."""
+    if register.begins is None:
+        return False
+    name = register.ensemble
+    training = Resources({name: resources.ensembles[name]}, resources.conditions)
+    return now >= register.begins or bool(plan(training, manifests, {}, {name: register}).ready)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from prism_core import zones
+from prism_core.consent.register import as_reads
 from prism_core.manifests import Manifest
 from prism_core.planner.state import Plan, Steered
 from prism_core.planner.training import mapping_of, source_of
@@ -21,6 +22,7 @@ def cohort_step(
     snapshot: Manifest,
     claims: Claims,
     edition: str | dict[str, str] | None,
+    listed: dict[str, Artifact],
 ) -> Step:
     """`edition` is the digest that the claims must have or, where nobody has read them yet, any other mark."""
     spec = run.spec
@@ -35,7 +37,7 @@ def cohort_step(
             "maxUnmappedDrugs": condition.max_unmapped_drugs,
         }
     source = claims.location if spec.mode == "Screen" else None
-    return _in_intake("cohort", run, params, {"snapshot": snapshot.artifact()}, source)
+    return _in_intake("cohort", run, params, {"snapshot": snapshot.artifact()} | listed, source)
 
 
 def _in_intake(
@@ -68,7 +70,9 @@ def vote(
     else:
         evidence = _explain(result, run, condition, voters, prompts, votes) if votes and run.spec.explain else {}
     if votes and evidence is not None:
-        result.need(tally.model_copy(update={"reads": votes | evidence}))
+        # A screening can take hours, and nobody who has joined the list meanwhile is to be suggested.
+        listed = as_reads(result.registers.get(condition.ensemble)) if run.spec.mode == "Screen" else {}
+        result.need(tally.model_copy(update={"reads": votes | evidence | listed}))
 
 
 def _need_all(result: Plan, role: str, steps: dict[int, Step]) -> dict[str, Artifact] | None:

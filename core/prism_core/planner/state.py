@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from prism_core.consent.register import Register
 from prism_core.errors import PrismError
 from prism_core.gate import GateCounts
 from prism_core.manifests import Manifest
@@ -36,6 +37,8 @@ class Steered:
 @dataclass
 class Plan:
     manifests: Mapping[str, Manifest]
+    registers: Mapping[str, Register] = field(default_factory=dict)
+    """By Ensemble."""
     ready: dict[str, Step] = field(default_factory=dict)
     finished: dict[str, Step] = field(default_factory=dict)
     failures: list[PrismError] = field(default_factory=list)

@@ -1,9 +1,11 @@
 """The steps from an Ensemble's claims to each pool's gated adapter."""
 
+from collections.abc import Iterable
 from posixpath import normpath
 from typing import Any
 
 from prism_core import zones
+from prism_core.consent.register import as_reads
 from prism_core.errors import Fault
 from prism_core.gate import GateCounts, describe, passes
 from prism_core.manifests import Manifest
@@ -17,7 +19,7 @@ from prism_core.resources.derived import (
     primary_training,
     steering_adapter,
 )
-from prism_core.resources.ensemble import TINY, Claims, Ensemble
+from prism_core.resources.ensemble import MAY_TRAIN, TINY, Claims, Ensemble
 from prism_core.steps import Artifact, Kind, Step, make_step
 
 TRAIN, GATE, CLASSES, PUBLIC_CODES = "train.parquet", "gate.parquet", "classes.json", "public-codes.json"
@@ -35,27 +37,52 @@ def mapping_of(claims: Claims) -> dict[str, Any]:
     return {"mapping": claims.mapping.model_dump(mode="json", exclude_defaults=True)} if claims.mapping else {}
 
 
-def claims_step(ensemble: Ensemble) -> Step:
+def claims_step(ensemble: Ensemble, erasure: int = 0) -> Step:
     name, claims = ensemble.metadata.name, ensemble.spec.claims
     source = source_of(claims, ensemble.spec.pools, ensemble.spec.reserve_share)
-    params = {"source": source, "revision": claims.revision} | mapping_of(claims)
+    params = (
+        {"source": source, "revision": claims.revision} | mapping_of(claims) | ({"erasure": erasure} if erasure else {})
+    )
     return make_step("claims", name, f"{zones.SNAPSHOTS}{name}/", params, source=claims.location)
 
 
-def split_of(ensemble: Ensemble) -> dict[str, Any]:
-    spec = ensemble.spec
-    return split(spec.pools, spec.gate_share, spec.reserve_share, spec.reserve_region)
+def take_snapshot(result: Plan, ensemble: Ensemble) -> Manifest | None:
+    """An erasure makes its snapshot from the one before, and so takes in nothing that the source has gained since.
+
+    Neither that one nor the list is in the id, since the first is then deleted and the second goes on growing.
+    """
+    register = result.registers.get(ensemble.metadata.name)
+    step, reads = claims_step(ensemble, register.begun if register else 0), as_reads(register)
+    if register and register.erasing and (last := result.manifest_of(claims_step(ensemble, register.ended))):
+        return result.need(step.model_copy(update={"reads": reads | {"snapshot": last.artifact()}, "source": None}))
+    return result.need(step.model_copy(update={"reads": reads}))
 
 
-def split(pools: int, gate_share: float, reserve_share: float, reserve_region: str | None = None) -> dict[str, Any]:
-    """A reserve is named only where there is one, so that its absence changes no step's id."""
-    optional = {"reserveShare": reserve_share, "reserveRegion": reserve_region}
+def split_of(ensemble: Ensemble, snapshot: Manifest | None = None) -> dict[str, Any]:
+    spec, has_machine = ensemble.spec, snapshot and "machine" in snapshot.facts.get("provenance", ())
+    provenance = spec.provenance or (MAY_TRAIN if has_machine else None)
+    return split(spec.pools, spec.gate_share, spec.reserve_share, spec.reserve_region, provenance)
+
+
+def split(
+    pools: int,
+    gate_share: float,
+    reserve_share: float,
+    reserve_region: str | None = None,
+    provenance: Iterable[str] | None = None,
+) -> dict[str, Any]:
+    """Who is in which pool, with which rows. What is not set is not named, so that it changes no step's id."""
+    optional = {
+        "reserveShare": reserve_share,
+        "reserveRegion": reserve_region,
+        "provenance": sorted(set(provenance or ())),
+    }
     return {"pools": pools, "gateShare": gate_share} | {name: value for name, value in optional.items() if value}
 
 
 def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Step:
     name, spec = condition.metadata.name, condition.spec
-    params = split_of(ensemble) | {
+    params = split_of(ensemble, snapshot) | {
         "condition": name,
         "definition": spec.definition.plain(),
         "minCases": spec.gate.min_cases,
@@ -69,7 +96,7 @@ def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) ->
 def partition_step(ensemble: Ensemble, snapshot: Manifest) -> Step:
     name = ensemble.metadata.name
     under = f"{zones.PARTITIONS}{name}/"
-    params = split_of(ensemble) | ({"publicCodes": True} if ensemble.spec.privacy.differential else {})
+    params = split_of(ensemble, snapshot) | ({"publicCodes": True} if ensemble.spec.privacy.differential else {})
     step = make_step("partition", name, under, params, {"snapshot": snapshot.artifact()})
     exports = {str(p.spec.index): f"{zones.pool_prefix(p.spec.path)}rows/{step.id}/" for p in pools_of(ensemble)}
     return step.model_copy(update={"exports": exports})

@@ -1,9 +1,9 @@
 """Ensemble: which claims to learn from, in how many pools, with which model."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import ConfigDict, Field, PrivateAttr, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from prism_core.resources.base import INT_OR_STRING, Metadata, Model, admit
 from prism_core.resources.mapping import ColumnMapping
@@ -17,9 +17,13 @@ MAX_SYNTHETIC_PATIENTS = 1_000_000
 
 Revision = Annotated[str, WithJsonSchema(INT_OR_STRING)]
 DeletionPolicy = Literal["Retain", "Delete"]
+Provenance = Literal["clinician", "device", "self"]
+MAY_TRAIN: tuple[Provenance, ...] = get_args(Provenance)
 
 NOT_S3 = "a cluster reads only s3://, and no path on your machine; run `prism upload PATH` and use the URI it prints"
 _ONE_SOURCE = "give exactly one of uri and synthetic"
+_NO_TIME = "batchDays (14 by default) must be less than deadlineDays, with time between them to retrain; lower it"
+_NO_MACHINE = "machine-generated rows never train; remove machine"
 _NOTHING_TO_MAP = "synthetic claims need no mapping; remove it"
 
 
@@ -114,6 +118,29 @@ class PrimaryRecipe(Model):
     """Each pool derives a seed of its own from this one."""
 
 
+class Consent(Located):
+    model_config = ConfigDict(json_schema_extra=admit(("self.batchDays < self.deadlineDays", _NO_TIME)))
+
+    exclusions: str = Field(
+        min_length=1, max_length=4096, json_schema_extra=admit(("self.startsWith('s3://')", NOT_S3))
+    )
+    """A file of patient ids, one a line: `s3://bucket/key`, or for `prism run` a path relative to the manifest."""
+    batch_days: float = Field(14, ge=0, le=3650)
+    """How long after someone is first seen on the list their erasure begins, with all who have joined it since."""
+    deadline_days: float = Field(30, gt=0, le=3650)
+    """How long after that first sight it must have ended."""
+
+    @model_validator(mode="after")
+    def _leaves_time(self) -> Self:
+        if self.batch_days >= self.deadline_days:
+            raise ValueError(_NO_TIME)
+        return self
+
+    @property
+    def location(self) -> str:
+        return self._locate(self.exclusions)
+
+
 class EnsembleSpec(Model):
     pools: int = Field(ge=1, le=MAX_POOLS, strict=True)
     """How many disjoint pools. Evaluation needs 2 and screening 3. Changing it retrains."""
@@ -125,6 +152,10 @@ class EnsembleSpec(Model):
     """The first round: every parameter, on whole histories."""
     privacy: Privacy = Privacy()
     """Rare codes, and differential privacy. Changing it retrains."""
+    consent: Consent | None = None
+    """People to keep out of training and screening, and to erase."""
+    provenance: list[Provenance] | None = Field(None, min_length=1, max_length=3)
+    """Whose rows the models learn from and are shown. Default: `clinician`, `device` and `self`. Never `machine`."""
     gate_share: float = Field(0.2, ge=0.01, le=0.5)
     """The share of each pool's patients that is kept from all training, for the gate."""
     reserve_share: float = Field(0, ge=0, le=0.5)
@@ -139,6 +170,13 @@ class EnsembleSpec(Model):
     """On a cluster: how many superseded snapshots to keep, each with the pools' rows made from it. Default: all."""
     deletion_policy: DeletionPolicy = "Retain"
     """On a cluster: `Delete` removes its snapshots, rows, primaries and adapters from the store along with it."""
+
+    @field_validator("provenance", mode="before")
+    @classmethod
+    def _never_machine(cls, value: Any) -> Any:
+        if isinstance(value, list) and "machine" in value:
+            raise ValueError(_NO_MACHINE)
+        return value
 
 
 class Ensemble(Model):

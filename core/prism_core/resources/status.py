@@ -6,7 +6,7 @@ from pydantic import Field
 
 from prism_core.resources.base import Model
 from prism_core.resources.condition import Gate
-from prism_core.resources.ensemble import Claims
+from prism_core.resources.ensemble import Claims, Provenance
 
 
 class StatusCondition(Model):
@@ -42,6 +42,21 @@ class Snapshot(Model):
     """The last date in the claims."""
 
 
+class Erasure(Model):
+    listed: int
+    """People on the exclusion list."""
+    pending: int
+    """Those of them whose erasure has not ended."""
+    deadline: str | None = None
+    """When the next erasure must have ended."""
+    overdue: bool
+    """Whether that time has passed."""
+    erased: str | None = None
+    """When the last erasure ended."""
+    missed: str | None = None
+    """The last deadline that an erasure ended after."""
+
+
 class EnsembleStatus(Status):
     pools: int = 0
     """Pools of the wanted partition whose primary is trained."""
@@ -51,6 +66,8 @@ class EnsembleStatus(Status):
     """The claims that it trains on."""
     epsilon: float | None = None
     """With differential privacy: what the current primaries have spent or, with Conditions, the sum of theirs."""
+    erasure: Erasure | None = None
+    """With `spec.consent`: where erasure stands."""
 
 
 class Proof(Model):
@@ -114,6 +131,10 @@ class Lineup(Model):
     """The Ensemble's `reserveShare` at the time."""
     reserve_region: str | None = None
     """The Ensemble's `reserveRegion` at the time."""
+    provenance: list[Provenance] | None = None
+    """Whose rows they learned from, where the Ensemble says or its claims have machine-generated ones."""
+    erasure: int | None = None
+    """How many erasures had begun when the snapshot was made."""
     gate: Gate
     """The Condition's `gate` at the time."""
     max_unmapped_drugs: float
@@ -142,6 +163,8 @@ class ScreeningRunStatus(Status):
     """What it votes with, fixed when it starts."""
     claims: Claims | None = None
     """What it screens, fixed when it starts."""
+    exclusions: str | None = None
+    """A digest of the exclusion list when it started. Whoever joins the list later is dropped from its suggestions."""
     voted: str | None = None
     """Pools that have voted, of those that will."""
     missing_pools: list[int] | None = None

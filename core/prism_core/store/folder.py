@@ -31,6 +31,8 @@ class FolderStore(Store):
         partial.replace(self.root / key)
 
     def delete(self, prefix: str) -> None:
+        if (self.root / prefix).is_file():
+            (self.root / prefix).unlink()
         # Renamed first, so that a crash never leaves a manifest whose files are gone.
         with suppress(FileNotFoundError):
             shutil.rmtree((self.root / prefix).rename(self._scratch_path()))

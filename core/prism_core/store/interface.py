@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +21,14 @@ class Store(ABC):
 
     @abstractmethod
     def delete(self, prefix: str) -> None:
-        """Remove everything under a prefix, old versions included."""
+        """Remove one key, or everything under a prefix, old versions included."""
+
+    def old_versions(self, prefix: str) -> Iterator[tuple[str, Callable[[], bytes]]]:
+        """What was overwritten or deleted and is still kept: each version's key, and how to read it."""
+        return iter(())
+
+    def delete_old_versions(self, prefix: str) -> None:  # noqa: B027 (a folder keeps none)
+        """Leave only what `keys` lists."""
 
     def read(self, key: str) -> bytes:
         self.get(key, buffer := BytesIO())

@@ -19,7 +19,8 @@ from prism_jobs.claims.members import DETAILS, check_ids, has_details, holds_mem
 from prism_jobs.claims.quality import Summary, summarise
 from prism_jobs.claims.sources import find_files
 
-TABLES = ("events", "members", "codes", "marks")
+IDENTIFIED = ("events", "members", "marks")
+TABLES = (*IDENTIFIED, "codes")
 GROUP_ROWS = 1 << 19
 MARKS = {"patient_id": c.ID, "service_date": c.DATE, "code": c.CODE, "mark": c.TEXT}
 _KNOWN_COLUMNS = {*CODE_COLUMNS, *DETAILS, *TELLING_COLUMNS}
@@ -89,6 +90,11 @@ def _inspect_all(location: str, scratch: Path, mapping: ColumnMapping | None) ->
 
 
 def save_snapshot(db: Database, folder: Path, in_file_order: bool = False) -> None:
+    save_tables(db, folder, in_file_order)
+    save_code_sets(db, folder)
+
+
+def save_tables(db: Database, folder: Path, in_file_order: bool = False) -> None:
     """The same files give the same bytes. So rows are sorted, unless no join has disturbed their files' order."""
     events = db.sql("FROM events" if in_file_order else "FROM events ORDER BY ALL").to_arrow_reader(GROUP_ROWS)
     # Arrow writes dictionaries several times as fast as DuckDB, and the partition step reads them as they are.
@@ -98,7 +104,6 @@ def save_snapshot(db: Database, folder: Path, in_file_order: bool = False) -> No
             writer.write_batch(batch)
     for table in TABLES[1:]:
         db.sql(f"FROM {table} ORDER BY ALL").write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
-    save_code_sets(db, folder)
 
 
 def open_snapshot(db: Database, folder: Path) -> None:

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from prism_core.consent.register import People
 from prism_core.planner import GATE, PUBLIC_CODES, TRAIN
 from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.admission import admit, shown_by
 from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.drug_classes import export_classes
 from prism_jobs.claims.intake import open_snapshot
@@ -25,9 +27,12 @@ MAX_WRITERS = 4
 
 
 @contextmanager
-def pooled_snapshot(snapshot: Path, params: dict[str, Any], scratch: Path) -> Iterator[Database]:
+def pooled_snapshot(
+    snapshot: Path, params: dict[str, Any], scratch: Path, listed: People | None = None
+) -> Iterator[Database]:
     with connect(scratch) as db:
         open_snapshot(db, snapshot)
+        admit(db, params, listed)
         assign_pools(db, *_division(params))
         yield db
 
@@ -48,6 +53,7 @@ def run(work: Workspace) -> Facts:
     pools, snapshot = work.params["pools"], work.fetch("snapshot")
     with connect(work.scratch) as db:
         open_snapshot(db, snapshot)
+        admit(db, work.params)
         number_patients(db, *_division(work.params))
         export_classes(db, work)
         if "publicCodes" in work.params:
@@ -66,14 +72,14 @@ def run(work: Workspace) -> Facts:
         chosen = list(together)
         bounds = starts[chosen[0] : chosen[-1] + 2]
         own = patients[bounds[0] : bounds[-1]]
-        _write(snapshot, own, cells, [paths[file] for file in chosen], bounds - bounds[0])
+        rows = SortedRows(snapshot / "events.parquet", own, cells, shown_by(work.params)) if len(own) else None
+        _write(rows, [paths[file] for file in chosen], bounds - bounds[0])
+        del rows  # or two would be in memory while the next is read
         work.progress((chosen[-1] + 1) / len(paths))
     return {"patients": np.diff(starts[::2]).tolist(), "reserve": reserve, "region": region}
 
 
-def _write(snapshot: Path, patients: pa.Table, cells: pa.Table, paths: list[Path], bounds: np.ndarray) -> None:
-    rows = SortedRows(snapshot / "events.parquet", patients, cells) if len(patients) else None
-
+def _write(rows: SortedRows | None, paths: list[Path], bounds: np.ndarray) -> None:
     def write(path: Path, start: int, end: int) -> None:
         with open_rows(path) as writer:
             for batch in rows.batches(start, end) if rows else ():

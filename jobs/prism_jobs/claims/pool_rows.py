@@ -19,11 +19,11 @@ _ORDER = ["patient", "day", *_TEXT[1:], "age", "sex"]
 
 
 class SortedRows:
-    """The rows of `patients` (`patient_id`, `patient`), in the order of that table."""
+    """The rows of `patients` (`patient_id`, `patient`) with one of the `provenances`, in the order of that table."""
 
-    def __init__(self, events: Path, patients: pa.Table, cells: pa.Table) -> None:
+    def __init__(self, events: Path, patients: pa.Table, cells: pa.Table, provenances: list[str]) -> None:
         self._numbers = np.asarray(patients["patient"])
-        self._values, self._words = _read(events, patients["patient_id"].combine_chunks())
+        self._values, self._words = _read(events, patients["patient_id"].combine_chunks(), pa.array(provenances))
         values, words = self._values, self._words
         # Only by patient here. The rest of the order is far quicker to find a batch at a time.
         self._order = values["patient"].astype(np.int64) << 32
@@ -73,14 +73,16 @@ def _supply(quantity: str | None, days: str | None) -> str:
     return f" [{' '.join(parts)}]" if parts else ""
 
 
-def _read(events: Path, ids: pa.Array) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
+def _read(events: Path, ids: pa.Array, provenances: pa.Array) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
     """Each column as integers and, for text, the words that they stand for. The last word is NULL."""
     parts: dict[str, list[pa.Array]] = {name: [] for name in ("patient", "day", "age", *_TEXT)}
-    with pq.ParquetFile(events, read_dictionary=["patient_id", *_TEXT]) as file:
+    with pq.ParquetFile(events, read_dictionary=["patient_id", "provenance", *_TEXT]) as file:
         for group in range(file.num_row_groups):
-            read = file.read_row_group(group, ["patient_id", "birth_year", "service_date", *_TEXT])
+            read = file.read_row_group(group, ["patient_id", "birth_year", "service_date", "provenance", *_TEXT])
             for batch in read.to_batches():
                 patient = pc.index_in(batch["patient_id"].dictionary, ids).take(batch["patient_id"].indices)
+                if (shown := pc.is_in(batch["provenance"].dictionary, provenances)).false_count:
+                    patient = pc.if_else(shown.take(batch["provenance"].indices), patient, None)
                 if patient.null_count:
                     batch, patient = batch.filter(patient.is_valid()), patient.drop_null()
                 parts["patient"].append(patient)

@@ -3,13 +3,14 @@
 from typing import TypedDict
 
 from prism_core.errors import InputError
+from prism_jobs.claims.admission import rows_by_provenance
 from prism_jobs.claims.database import Database, first
 from prism_jobs.claims.limits import MAX_CODE_BYTES, MAX_PATIENT_ROWS
 
 OPTIONAL = ("code", "diagnoses", "place_of_service", "taxonomy", "days_supply")
 
 _PATIENTS = """
-SELECT count(*), sum(rows), max(rows), min(first_day), max(last_day)
+SELECT count(*), coalesce(sum(rows), 0), max(rows), min(first_day), max(last_day)
 FROM (SELECT count(*) AS rows, min(service_date) AS first_day, max(service_date) AS last_day
       FROM events GROUP BY patient_id)
 """
@@ -30,12 +31,17 @@ class Described(TypedDict):
     withoutDescription: int
 
 
-class Summary(TypedDict):
-    layout: str
+class Extent(TypedDict):
     patients: int
     rows: int
     firstDate: str
     lastDate: str
+    provenance: dict[str, int]
+    """The rows of each."""
+
+
+class Summary(Extent):
+    layout: str
     lines: int
     skipped: dict[str, int]
     ignoredFiles: list[str]
@@ -46,13 +52,26 @@ class Summary(TypedDict):
     shareWithoutDescription: float
 
 
+def extent(db: Database) -> Extent:
+    return _measure(db)[0]
+
+
+def _measure(db: Database) -> tuple[Extent, int]:
+    """And the rows of the longest history."""
+    patients, rows, longest, *days = first(db, _PATIENTS)
+    start, end = map(str, days)
+    return Extent(
+        patients=patients, rows=rows, firstDate=start, lastDate=end, provenance=rows_by_provenance(db)
+    ), longest
+
+
 def summarise(db: Database, location: str, layout: str, ignored: list[str]) -> Summary:
     """Refuses what no table can be made of, whichever layout it came through."""
     skipped = dict(
         db.execute("SELECT skipped, count(*) FROM lines WHERE skipped NOTNULL GROUP BY 1 ORDER BY 1").fetchall()
     )
-    patients, rows, longest, first_date, last_date = first(db, _PATIENTS)
-    if not rows:
+    size, longest = _measure(db)
+    if not size["rows"]:
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in skipped.items())
         raise InputError(f"{location}: holds no usable claim line ({reasons or 'only headers'}); check the export")
     if longest > MAX_PATIENT_ROWS:
@@ -68,11 +87,8 @@ def summarise(db: Database, location: str, layout: str, ignored: list[str]) -> S
     systems = db.execute(_SYSTEMS).fetchall()
     return Summary(
         layout=layout,
-        patients=patients,
-        rows=rows,
-        firstDate=str(first_date),
-        lastDate=str(last_date),
-        lines=rows + sum(skipped.values()),
+        **size,
+        lines=size["rows"] + sum(skipped.values()),
         skipped=skipped,
         ignoredFiles=ignored,
         filled=dict(zip(OPTIONAL, first(db, _FILLED), strict=True)),

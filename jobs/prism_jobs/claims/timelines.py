@@ -43,7 +43,7 @@ LEFT JOIN cells place ON place.code = place_of_service
 LEFT JOIN cells provider ON provider.code = taxonomy
 LEFT JOIN cells service ON service.code = e.code
 LEFT JOIN whys USING (diagnoses)
-WHERE {condition}
+WHERE provenance <> 'machine' AND ({condition})
 ORDER BY patient, day, e.code NULLS FIRST, place_of_service, taxonomy, diagnoses, quantity, days_supply, age, sex
 """
 
@@ -80,7 +80,10 @@ def why_cells(diagnoses: pa.Array, cells: pa.Table) -> pa.Array:
 
 
 def select_timelines(db: Database, condition: str, *values: Any) -> Iterator[Timeline]:
-    """The timelines that an SQL condition on `events e` and `patients` picks, from one pool."""
+    """The timelines that an SQL condition on `events e` and `patients` picks, from one pool.
+
+    No table holds a machine-generated row, even where no Ensemble has said which others it may.
+    """
     with db.cursor() as cursor:
         yield from _timelines(cursor.sql(_ROWS.format(condition=condition), params=values).to_arrow_reader(BATCH_ROWS))
 

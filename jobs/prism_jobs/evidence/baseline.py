@@ -8,6 +8,7 @@ import numpy as np
 from prism_core.planner import TRAIN
 from prism_core.resources.condition import Definition
 from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.admission import listed_for
 from prism_jobs.claims.drug_classes import other_classes
 from prism_jobs.claims.partition import pooled_snapshot, slice_of
 from prism_jobs.evidence.counting import SCORED_AT_ONCE, Baseline, fit, score, training_set
@@ -17,7 +18,7 @@ from prism_jobs.voting.tickets import RESERVE, SCORES, STEERED, read_prompts
 
 def run(work: Workspace) -> Facts:
     voters, fitted = work.params["voters"], defaultdict[str, list[Baseline]](list)
-    with pooled_snapshot(work.fetch("snapshot"), work.params, work.scratch) as db:
+    with pooled_snapshot(work.fetch("snapshot"), work.params, work.scratch, listed_for(work)) as db:
         marker = Marker(Definition.model_validate(work.params["definition"]), other_classes(db))
         for done, pool in enumerate(voters, 1):
             for method, baseline in fit(*training_set(slice_of(db, pool, TRAIN), marker)).items():

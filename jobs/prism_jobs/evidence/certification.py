@@ -36,7 +36,7 @@ def advise(found: Mapping[str, Any], eligible: int, has_reserve: bool) -> str:
         return "There is no bar to certify: a suggestion takes two votes from other pools, and so three pools."
     if not has_reserve:
         return (
-            "No bar can be certified, since the Ensemble keeps no reserve (reserveShare). "
+            "No bar can be certified, since the Ensemble keeps no reserve (reserveShare or reserveRegion). "
             f"It takes {found['moreControls']:,} controls outside every pool to show {claim}."
         )
     strictest = (

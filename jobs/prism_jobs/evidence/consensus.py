@@ -9,14 +9,16 @@ from prism_core.resources.screening_run import MIN_VOTES, votes_needed
 from prism_jobs.evidence.certification import advise, certify
 from prism_jobs.evidence.correlation import correlate
 from prism_jobs.evidence.rates import rate, upper_bound
-from prism_jobs.evidence.subgroups import by_subgroup
+from prism_jobs.evidence.subgroups import MIN_CELL, by_subgroup
 
 
 class Patients(NamedTuple):
     kind: np.ndarray
     in_reserve: np.ndarray
+    in_region: np.ndarray
     age: np.ndarray
     sex: np.ndarray
+    provenance: np.ndarray
     eligible: np.ndarray
     """A row for each patient: which models may vote on them."""
 
@@ -32,7 +34,7 @@ def weigh(
     kinds = {
         "carriers": np.isin(patients.kind, ("GOOD", "BAD")),
         "controls": patients.kind == "NOPE",
-        "untested": patients.kind == "UNTESTED",
+        "untested": (patients.kind == "UNTESTED") & ~patients.in_region,  # the region's sample is a denser one
     }
     eligible, reserve = len(voters) - 1, kinds["controls"] & patients.in_reserve
     shown = votes_needed(run["minAgreement"], eligible) if run["minAgreement"] else max(eligible // 2 + 1, MIN_VOTES)
@@ -53,15 +55,21 @@ def weigh(
             | {"carriersAtEqualFalse": _at_equal_false(ranked[deciding], kinds, bar["falseSuggestions"]["count"])}
             for method, ranked in others.items()
         }
+        if run.get("region"):
+            bar |= _by_region(suggested, patients, kinds)
         bars.append(bar)
         if votes == shown:  # at one bar only: the difference between two would be a small count
-            subgroups = {"votes": votes, **by_subgroup(patients.age, patients.sex, kinds, suggested)}
+            subgroups = {
+                "votes": votes,
+                **by_subgroup(patients.age, patients.sex, patients.provenance, kinds, suggested),
+            }
     false_by_bar = {bar["votes"]: bar["reserve"]["count"] for bar in bars}
     certified = certify(false_by_bar, int(reserve.sum()), run["toleratedFalseRate"])
     errors = {"falseFires": (fired, kinds["controls"]), "misses": (~fired, kinds["carriers"])}
     return {
         "bars": bars,
-        "certification": certified | {"advice": advise(certified, eligible, run["reserveShare"] > 0)},
+        "certification": certified
+        | {"advice": advise(certified, eligible, bool(run["reserveShare"] or run.get("region")))},
         "errorCorrelation": {
             name: correlate(wrong[among], patients.eligible[among], voters) for name, (wrong, among) in errors.items()
         },
@@ -89,6 +97,22 @@ def _outcome(suggested: np.ndarray, kinds: Mapping[str, np.ndarray], members: Ma
         shares = {"estimate": untested["count"] / untested["of"], "low": untested["low"], "high": untested["high"]}
         per_thousand = {name: round(weight * share, 2) for name, share in shares.items()}
     return {"carriers": carriers, "falseSuggestions": controls, "untested": untested, "perThousand": per_thousand}
+
+
+def _by_region(suggested: np.ndarray, patients: Patients, kinds: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Where one side has too few people both are None, since the total would give it away."""
+    found: dict[str, Any] = {"region": {}, "elsewhere": {}}
+    rates = {
+        "carriers": kinds["carriers"],
+        "falseSuggestions": kinds["controls"],
+        "untested": patients.kind == "UNTESTED",
+    }
+    for name, among in rates.items():
+        sides = {"region": suggested[among & patients.in_region], "elsewhere": suggested[among & ~patients.in_region]}
+        small = any(0 < len(side) < MIN_CELL for side in sides.values())
+        for place, side in sides.items():
+            found[place][name] = None if small else rate(int(side.sum()), len(side))
+    return found
 
 
 def _at_equal_false(scores: np.ndarray, kinds: Mapping[str, np.ndarray], false: int) -> Any:

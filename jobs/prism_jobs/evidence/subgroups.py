@@ -1,9 +1,11 @@
-"""Results by age band and sex, in which no count from 1 to 10 is shown or can be worked out from the totals."""
+"""Results by age band, sex and provenance, in which no count from 1 to 10 is shown or follows from the totals."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from prism_jobs.claims.admission import PROVENANCES
 
 MIN_CELL = 11
 AGE_BANDS = {"under 18": 0, "18 to 44": 18, "45 to 64": 45, "65 to 74": 65, "75 and over": 75}
@@ -29,25 +31,30 @@ class Cell(NamedTuple):
 
 
 def by_subgroup(
-    age: np.ndarray, sex: np.ndarray, kinds: Mapping[str, np.ndarray], suggested: np.ndarray
+    age: np.ndarray, sex: np.ndarray, provenance: np.ndarray, kinds: Mapping[str, np.ndarray], suggested: np.ndarray
 ) -> dict[str, Any]:
-    """For each of `age` and `sex`, and each kind of patient, its groups."""
+    """For each of `age`, `sex` and `provenance`, and each kind of patient, its groups."""
     band = np.digitize(age, list(AGE_BANDS.values())[1:])
     divisions = {
         "age": {name: band == place for place, name in enumerate(AGE_BANDS)},
         "sex": {name: sex == name for name in SEXES} | {OTHER: ~np.isin(sex, SEXES)},
+        "provenance": provenance_groups(provenance),
     }
-
-    def cell(chosen: np.ndarray) -> Cell:
-        return Cell(int(chosen.sum()), int(suggested[chosen].sum()))
-
     return {
         division: {
-            kind: suppress({name: cell(group & of_kind) for name, group in groups.items()})
+            kind: by_group({name: group & of_kind for name, group in groups.items()}, suggested)
             for kind, of_kind in kinds.items()
         }
         for division, groups in divisions.items()
     }
+
+
+def provenance_groups(provenance: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: provenance == name for name in PROVENANCES}
+
+
+def by_group(groups: Mapping[str, np.ndarray], suggested: np.ndarray) -> dict[str, dict[str, Any] | None]:
+    return suppress({name: Cell(int(group.sum()), int(suggested[group].sum())) for name, group in groups.items()})
 
 
 def suppress(cells: Mapping[str, Cell]) -> dict[str, dict[str, Any] | None]:

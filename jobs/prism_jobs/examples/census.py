@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from prism_core.codes import listed
 from prism_core.resources.condition import Definition
+from prism_core.resources.privacy import Privacy
 from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.admission import trained_on_machine_rows
 from prism_jobs.claims.database import Database
 from prism_jobs.claims.drug_classes import other_classes
 from prism_jobs.claims.partition import has_reserve, pooled_snapshot
@@ -14,6 +16,7 @@ from prism_jobs.claims.timelines import IN_RESERVE, select_timelines
 from prism_jobs.examples.coverage import absent_codes, missed_codes, planted_codes, unmapped_drugs
 from prism_jobs.examples.extraction import KINDS, Kind, extract
 from prism_jobs.examples.marking import Marker
+from prism_jobs.examples.suppression import suppressed_need
 
 
 class Tested(NamedTuple):
@@ -28,7 +31,7 @@ def run(work: Workspace) -> Facts:
     params, definition = work.params, Definition.model_validate(work.params["definition"])
     usable, pools = list[Tested](), []
     outcomes = {"tested": Counter[str](), "untested": Counter[str]()}
-    with pooled_snapshot(work.fetch("snapshot"), params, work.scratch) as db:
+    with pooled_snapshot(snapshot := work.fetch("snapshot"), params, work.scratch) as db:
         marker = Marker(definition, other_classes(db))
         for pool in range(params["pools"]):
             counts, draws = Counter[str](), _draws(db, pool)
@@ -46,9 +49,13 @@ def run(work: Workspace) -> Facts:
             _reserve(db, params["pools"], marker, f"in_region AND {IN_RESERVE}") if "reserveRegion" in params else None
         )
         absent = absent_codes(db, definition)
-        refusal = missed_codes(db, definition) or unmapped_drugs(
-            db, definition, params["maxUnmappedDrugs"], planted_codes(db)
+        refusal = (
+            trained_on_machine_rows(db, params, "all_events")
+            or missed_codes(db, definition)
+            or unmapped_drugs(db, definition, params["maxUnmappedDrugs"], planted_codes(db))
         )
+        if "privacy" in params:
+            refusal = refusal or suppressed_need(db, snapshot, definition, Privacy(**params["privacy"]))
     if not refusal and not outcomes["tested"]:
         refusal = f"nobody in the claims has had the test ({' or '.join(definition.test)}); check spec.test"
     for name, codes in (("early", definition.early), ("late", definition.late)):

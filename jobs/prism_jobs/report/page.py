@@ -20,7 +20,8 @@ def write_report(path: Path, results: dict[str, Any], pinned: dict[str, Any]) ->
         extras["grid_svg"] = firing_grid(results["grid"])
         extras["agreement_svg"] = agreement_levels(results["agreement"], CASES)
         extras["main_bars"] = _main_bars(results)
-    path.write_text(render(f"{results['mode'].lower()}.html", results | extras), encoding="utf-8")
+    absent = dict.fromkeys(("region", "excluded", "provenance"))  # from the cohort of a run that spans an upgrade
+    path.write_text(render(f"{results['mode'].lower()}.html", absent | results | extras), encoding="utf-8")
 
 
 def _main_bars(results: dict[str, Any]) -> list[dict[str, Any]]:

@@ -32,6 +32,7 @@ def open_ballots(work: Workspace, issued: Path, role: str, voters: list[int]) ->
     """The tables `tickets`, from the folder of the step that issued them, and `fires`."""
     with connect(work.scratch) as db:
         db.read_parquet([str(path) for path in (issued / TICKETS).iterdir()]).create("tickets")
+        db.execute("ALTER TABLE tickets ADD COLUMN IF NOT EXISTS provenance VARCHAR")  # a run may span an upgrade
         db.execute("CREATE TABLE fires (ticket BIGINT, model INTEGER)")
         for voter in voters:
             _collect(db, work, f"{role}-{voter}", voter)

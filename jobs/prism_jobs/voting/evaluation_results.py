@@ -11,24 +11,28 @@ from prism_core.workspace import Workspace
 from prism_jobs.claims.database import Database
 from prism_jobs.evidence.consensus import Patients, weigh
 from prism_jobs.examples.extraction import KINDS
-from prism_jobs.voting.tickets import SCORES
+from prism_jobs.voting.tickets import REGION, SCORES
 
 # One example a patient. A FAKE is a BAD patient again, and those who have left would not be screened.
 _PATIENTS = """
 CREATE TABLE patients AS
 SELECT row_number() OVER (ORDER BY ticket) - 1 AS place, * FROM tickets
-WHERE trial IN ('main', 'reserve') AND kind <> 'FAKE' AND (kind <> 'UNTESTED' OR is_member)
+WHERE trial IN ('main', 'reserve', 'region') AND kind <> 'FAKE' AND (kind <> 'UNTESTED' OR is_member)
 """
 
 
 def write(work: Workspace, db: Database, voters: list[int], results: dict[str, Any]) -> dict[str, Any]:
     db.execute(_PATIENTS)
-    asked = db.execute("SELECT ticket, pool, kind, trial, age, sex FROM patients ORDER BY place").fetchnumpy()
+    asked = db.execute(
+        "SELECT ticket, pool, kind, trial, age, sex, provenance FROM patients ORDER BY place"
+    ).fetchnumpy()
     patients = Patients(
         kind=np.asarray(asked["kind"]),
-        in_reserve=np.asarray(asked["trial"] == "reserve"),
+        in_reserve=np.asarray(asked["trial"] != "main"),
+        in_region=np.asarray(asked["trial"] == REGION),
         age=np.asarray(asked["age"]),
         sex=np.asarray(asked["sex"]),
+        provenance=np.asarray(asked["provenance"]),
         eligible=np.asarray(asked["pool"])[:, None] != np.array(voters),
     )
     fires = db.execute("SELECT place, model FROM patients JOIN fires USING (ticket)").fetchnumpy()
@@ -51,7 +55,7 @@ def _baselines(work: Workspace, tickets: np.ndarray) -> dict[str, np.ndarray]:
 
 def _votes(db: Database, voters: list[int], pools: int) -> dict[str, Any]:
     asked = db.execute(
-        "SELECT trial, kind, pool, count(*) FROM tickets WHERE trial <> 'reserve' GROUP BY ALL"
+        "SELECT trial, kind, pool, count(*) FROM tickets WHERE trial NOT IN ('reserve', 'region') GROUP BY ALL"
     ).fetchall()
     counted = db.execute(
         "SELECT trial, kind, pool, model, count(*) FROM tickets JOIN fires USING (ticket) GROUP BY ALL"

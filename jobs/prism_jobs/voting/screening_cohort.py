@@ -3,10 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from prism_core.errors import InputError
 from prism_core.resources.condition import Definition
 from prism_core.workspace import Facts, Workspace
+from prism_jobs.claims.admission import (
+    ON_THE_LIST,
+    Strata,
+    admit,
+    listed_for,
+    provenance_facts,
+    shown_by,
+    strata,
+    trained_on_machine_rows,
+)
 from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.drug_classes import other_classes
 from prism_jobs.claims.intake import read_claims
@@ -48,7 +59,11 @@ def build(work: Workspace) -> Facts:
         digest = edition(location, work.scratch)
         if isinstance(params["edition"], str) and digest != params["edition"]:
             raise InputError(f"{name}: the files changed while they were being read; run again when they are complete")
-        _open_trained(db, snapshot)
+        admit(db, params, listed_for(work))
+        left_out.update(_not_admitted(db, summary["patients"]))
+        if left_out.total() == summary["patients"]:
+            raise InputError(f"{name}: the cohort is empty, as everyone is left out ({_reasons(left_out)})")
+        _open_trained(db, snapshot, params)
         other_drugs = _drugs_unlike_snapshot(db)
         planted = set() if other_drugs else planted_codes(db, "trained_marks", "trained_events")
         if problem := (
@@ -64,11 +79,12 @@ def build(work: Workspace) -> Facts:
             dict(db.execute("SELECT reason, count(*) FROM standing WHERE reason NOTNULL GROUP BY 1").fetchall())
         )
         [known] = first(db, "SELECT count(*) FROM patients WHERE patient_id IN (SELECT patient_id FROM trained_events)")
-        marker = Marker(definition, other_classes(db))
+        marker, weakest = Marker(definition, other_classes(db)), strata(db)
         for pool in range(params["pools"]):
-            screened += len(issue(work, STEERED, pool, _questions(db, pool, marker, left_out)))
+            screened += len(issue(work, STEERED, pool, _questions(db, pool, marker, left_out, weakest)))
             work.progress((pool + 1) / params["pools"])
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
+        provenance, [last_date] = provenance_facts(db, params), first(db, "SELECT max(service_date) FROM events")
+    summary["lastDate"], reasons = str(last_date), _reasons(left_out)  # a machine may well date its rows ahead
     if not screened:
         raise InputError(f"{name}: the cohort is empty, as everyone is left out ({reasons}); check the claims")
     if left_out[DEPARTED] > MAX_DEPARTED_SHARE * summary["patients"]:
@@ -81,12 +97,25 @@ def build(work: Workspace) -> Facts:
         "knownFromSnapshot": known,
         "screened": screened,
         "leftOut": dict(sorted(left_out.items())),
+        "provenance": provenance,
     }
 
 
-def _open_trained(db: Database, snapshot: Path) -> None:
-    for table in ("events", "marks"):
-        db.read_parquet(str(snapshot / f"{table}.parquet")).create_view(f"trained_{table}")
+def _reasons(left_out: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
+
+
+def _not_admitted(db: Database, people: int) -> Counter[str]:
+    listed, shown = first(db, "SELECT (SELECT count(*) FROM listed), count(DISTINCT patient_id) FROM events")
+    return +Counter({ON_THE_LIST: listed, "no row of a provenance that the models read": people - listed - shown})
+
+
+def _open_trained(db: Database, snapshot: Path, params: dict[str, Any]) -> None:
+    db.read_parquet(str(snapshot / "marks.parquet")).create_view("trained_marks")
+    db.read_parquet(str(snapshot / "events.parquet")).create_view("snapshot_events")
+    db.execute(f"CREATE VIEW trained_events AS FROM snapshot_events WHERE provenance IN {shown_by(params)}")
+    if problem := trained_on_machine_rows(db, params, "snapshot_events"):
+        raise InputError(problem)
 
 
 def _unlike_snapshot(db: Database, accept_short: bool) -> str | None:
@@ -128,7 +157,7 @@ def _drugs_unlike_snapshot(db: Database) -> str | None:
     )
 
 
-def _questions(db: Database, pool: int, marker: Marker, left_out: Counter[str]) -> Iterator[Question]:
+def _questions(db: Database, pool: int, marker: Marker, left_out: Counter[str], weakest: Strata) -> Iterator[Question]:
     query = f"SELECT patient, patient_id, route_to FROM patients JOIN standing USING (patient_id) WHERE {PRESENT}"
     members = {patient: rest for patient, *rest in db.execute(query, [pool]).fetchall()}
     for patient, rows in select_timelines(db, PRESENT, pool):
@@ -138,4 +167,4 @@ def _questions(db: Database, pool: int, marker: Marker, left_out: Counter[str]) 
             left_out[SHORT_HISTORY] += 1
         else:
             patient_id, route_to = members[patient]
-            yield Question(rows, patient_id=patient_id, route_to=route_to)
+            yield Question(rows, patient_id=patient_id, route_to=route_to, provenance=weakest[pool, patient])

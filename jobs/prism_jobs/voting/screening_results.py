@@ -7,9 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from prism_core.results import NOTES, SUGGESTIONS
 from prism_core.workspace import Workspace
+from prism_jobs.claims.admission import ON_THE_LIST, find_listed, listed_for
 from prism_jobs.claims.database import Database
+from prism_jobs.evidence.subgroups import by_group, provenance_groups
 from prism_jobs.report.cells import as_text
 from prism_jobs.voting.ballots import Suggestion, open_ballots, suggestions
 from prism_jobs.voting.tickets import REMOVED
@@ -18,6 +22,7 @@ COLUMNS = ("patient_id", "condition", "test", "votes", "eligible", "as_of", "rou
 
 
 def write(work: Workspace, db: Database, voters: list[int], results: dict[str, Any]) -> dict[str, Any]:
+    remaining = _drop_newly_listed(work, db, results)
     suggested, as_of = suggestions(db, voters, results["minAgreement"]), results["claims"]["lastDate"]
     since = first_suggested((as_text(each.patient_id) for each in suggested), as_of, work.consult())
     removals = _verified_removals(work, voters, suggested) if "redacted" in work.step.reads else {}
@@ -42,12 +47,26 @@ def write(work: Workspace, db: Database, voters: list[int], results: dict[str, A
     about = {"run": results["run"], "tests": results["testNames"], "asOf": as_of, "searched": work.params["explain"]}
     work.output(NOTES).write_text(json.dumps(about | {"notes": notes}) + "\n")
     levels = Counter((len(each.fired), each.eligible) for each in suggested)
-    return {
+    return remaining | {
+        "subgroups": {"provenance": _by_provenance(db, suggested)},
         "suggested": len(suggested),
         "new": sum(since[as_text(each.patient_id)] == as_of for each in suggested),
         "explained": len(removals),
         "levels": [{"votes": v, "eligible": e, "members": n} for (v, e), n in sorted(levels.items(), reverse=True)],
     }
+
+
+def _drop_newly_listed(work: Workspace, db: Database, results: dict[str, Any]) -> dict[str, Any]:
+    late = find_listed(db, listed_for(work), "tickets")
+    db.execute("DELETE FROM tickets WHERE patient_id IN (FROM listed)")
+    left_out = Counter(results["leftOut"]) + Counter({ON_THE_LIST: late})
+    return {"screened": results["screened"] - late, "leftOut": dict(sorted(left_out.items()))}
+
+
+def _by_provenance(db: Database, suggested: list[Suggestion]) -> dict[str, Any]:
+    asked = db.execute("SELECT ticket, provenance FROM tickets").fetchnumpy()
+    chosen = np.isin(asked["ticket"], np.array([each.ticket for each in suggested], np.int64))
+    return by_group(provenance_groups(np.asarray(asked["provenance"])), chosen)
 
 
 def first_suggested(patients: Iterable[str], as_of: str, lists: Iterable[Path]) -> dict[str, str]:
@@ -75,6 +94,6 @@ def smallest_below_bar(tried: list[dict[str, Any]], needed: dict[int, int]) -> d
     """For each ticket, the fewest rows without which too few models fired."""
     found: dict[int, dict[str, Any]] = {}
     for removal in sorted(tried, key=lambda removal: len(removal["rows"])):
-        if removal["votes"] < needed[removal["ticket"]]:
+        if removal["votes"] < needed.get(removal["ticket"], 0):
             found.setdefault(removal["ticket"], {name: removal[name] for name in ("rows", "historyRows", "votes")})
     return found

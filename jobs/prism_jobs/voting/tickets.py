@@ -13,12 +13,13 @@ from prism_jobs.claims.table import Row
 from prism_jobs.claims.timelines import Timeline, read_timelines, write_timelines
 
 STEERED, UNSTEERED, RESERVE = "steered", "unsteered", "reserve"
+REGION = "region"
 TICKETS, FIRES, FACTS = "tickets", "fires.json", "cohort.json"
 FOUND, REMOVED, SCORES = "removals.json", "removed.json", "scores.npz"
 
 _SCHEMA = pa.schema(
     {"ticket": pa.int64(), "pool": pa.int32(), "age": pa.int16()}
-    | dict.fromkeys(("sex", "trial", "kind", "patient_id", "route_to"), pa.string())
+    | dict.fromkeys(("sex", "trial", "kind", "patient_id", "route_to", "provenance"), pa.string())
     | {"is_member": pa.bool_()}
 )
 
@@ -26,10 +27,12 @@ _SCHEMA = pa.schema(
 class Question(NamedTuple):
     rows: list[Row]
     trial: str = "main"
-    """`main`, `reserve`, or the ablation that the prompt is part of."""
+    """`main`, `reserve`, `region` for the part of the reserve that is one, or the ablation that it is part of."""
     kind: str | None = None
     patient_id: str | None = None
     route_to: str | None = None
+    provenance: str = "clinician"
+    """The least attested in the patient's record."""
     is_member: bool = True
     """Neither dead nor departed."""
 

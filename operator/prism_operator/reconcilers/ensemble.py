@@ -1,6 +1,5 @@
 """Ensemble: the snapshot, the partition with its Pools, and a PrimaryTraining in each."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from posixpath import dirname
@@ -15,12 +14,10 @@ from prism_operator.diagnosis import is_over, seconds_since
 from prism_operator.kube import Obj, is_deleting, key_of
 from prism_operator.objects.derived import derived
 from prism_operator.objects.fence import fence, way_to_hub
-from prism_operator.reconcilers import primary_training
+from prism_operator.reconcilers import erasure, primary_training
 from prism_operator.reconcilers.condition import refusal
-from prism_operator.reconcilers.family import Family, intake_namespace
+from prism_operator.reconcilers.family import LINGER_SECONDS, Family, intake_namespace, pods_of_ensemble
 from prism_operator.state import Phase, State, sum_up, waiting_for
-
-LINGER_SECONDS = 120  # how long a deletion waits for pods to stop writing. One on a dead node never goes
 
 
 def reconcile(decision: Decision, obj: Obj, families: Mapping[str, Family | State]) -> None:
@@ -35,7 +32,10 @@ def reconcile(decision: Decision, obj: Obj, families: Mapping[str, Family | Stat
         decision.kept |= {key for key, pool in world.objects["Pool"].items() if pool["spec"]["ensemble"] == name}
         trainings = [each for each in world.all("PrimaryTraining") if each["spec"]["pool"]["ensemble"] == name]
         decision.idle(trainings, waiting_for(f"Ensemble {name} to be put right"))
-        decision.report_only(obj, family)
+        register = world.listing(name).register
+        decision.report_only(
+            obj, erasure.shown_in(family, register, world, obj), erasure=erasure.status_of(register, world)
+        )
         return
 
     wanted, in_use = partition_of(family.ensemble), _lineups_in_use(decision, name)
@@ -57,11 +57,20 @@ def reconcile(decision: Decision, obj: Obj, families: Mapping[str, Family | Stat
     taken = family.plan.result_of("claims", name)
     snapshot = taken and Snapshot.model_validate({key: taken.facts[key] for key in ("patients", "rows", "lastDate")})
     trained = sum(primary.ready for primary in primaries.values())
-    decision.report(obj, state, pools=trained, partition=serving, snapshot=snapshot, epsilon=family.plan.epsilon())
+    decision.report(
+        obj,
+        erasure.shown_in(state, family.register, world, obj),
+        pools=trained,
+        partition=serving,
+        snapshot=snapshot,
+        epsilon=family.plan.epsilon(),
+        erasure=erasure.status_of(family.register, world),
+    )
+    erasure.advance(decision, family, in_use)
     if world.swept and taken and (keep := family.ensemble.spec.keep_snapshots) is not None:
         # Steps are reused by content, so one that is in use may have been made from an earlier snapshot.
         reused = (*family.plan.results("partition"), *family.plan.results("census"))
-        folders = {f"{dirname(key)}/" for _, manifest in reused for key in manifest.inputs}
+        folders = {f"{dirname(key)}/" for _, manifest in reused for key in (manifest.folder, *manifest.inputs)}
         folders |= {taken.folder, *(lineup["snapshot"] for lineup in in_use)}
         expire = partial(expire_snapshots, ensemble=name, in_use=folders, keep=keep)
         decision.chores.append(Chore(None, expire, ()))
@@ -87,7 +96,10 @@ def _prepare(decision: Decision, family: Family) -> State | None:
         if kind == "base" and step.source and not step.source.startswith("s3://") and not family.intake.hold:
             decision.want(way_to_hub(family.intake.namespace, obj, decision.world.settings))
         site = family.intake.held_by(_unproved(family) if kind == "partition" else None)
-        states.append(work.run(decision, obj, step, site))
+        state = work.run(decision, obj, step, site)
+        if state.reason == "ReadingClaims" and "snapshot" in step.reads:
+            state = state._replace(reason="Erasing", message="making the snapshot again without those on the list")
+        states.append(state)
     if states:
         return max(states)
     if plan.result_of("partition", family.name):
@@ -112,9 +124,8 @@ def wind_up(decision: Decision, obj: Obj) -> None:
         return
     if obj["spec"]["deletionPolicy"] == "Delete":
         decision.own(obj)
-        its_own = re.compile(rf"prism-{name}-(intake|p\d+-\d+)")
-        busy = any(pool["spec"]["ensemble"] == name for pool in world.all("Pool")) or any(
-            its_own.fullmatch(key.namespace) and not is_over(pod) for key, pod in world.objects["Pod"].items()
+        busy = any(pool["spec"]["ensemble"] == name for pool in world.all("Pool")) or not all(
+            map(is_over, pods_of_ensemble(world, name))
         )
         if busy and seconds_since(obj["metadata"]["deletionTimestamp"], world.now) < LINGER_SECONDS:
             decision.report_only(obj, State(Phase.WORKING, "Deleting", "waiting for its pods to stop"))

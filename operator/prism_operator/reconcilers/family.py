@@ -1,12 +1,15 @@
 """An Ensemble with its Conditions and the planner's word on them: what the reconcilers share."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from prism_core.consent.register import Register
 from prism_core.lineup import pin
-from prism_core.planner import Plan, plan
+from prism_core.planner import Plan, is_due, plan
 from prism_core.resources.checks import Problem, check_condition, check_ensemble, explain
 from prism_core.resources.condition import Condition
 from prism_core.resources.derived import PoolSpec
@@ -15,13 +18,15 @@ from prism_core.resources.loading import Resources
 from prism_core.resources.screening_run import ScreeningRun
 from prism_core.resources.status import Lineup
 from prism_core.steps import digest_of
-from prism_operator.kube import Obj, is_deleting
+from prism_operator.kube import Obj, as_written, is_deleting
 from prism_operator.policy import refuse_source
 from prism_operator.state import Phase, State, own_suspension, waiting_for
 from prism_operator.work import Site
 from prism_operator.world import World
 
 Written = TypeVar("Written", Ensemble, Condition, ScreeningRun)
+LINGER_SECONDS = 120  # how long a deletion waits for pods to stop writing. One on a dead node never goes
+LAST_CALL = timedelta(hours=1)  # this long before its deadline an erasure stops waiting for new models
 
 
 def invalid(problem: Problem) -> State:
@@ -29,9 +34,8 @@ def invalid(problem: Problem) -> State:
 
 
 def parse(model: type[Written], obj: Obj) -> Written | State:
-    fields = {name: obj[name] for name in ("apiVersion", "kind", "spec")}
     try:
-        return model.model_validate(fields | {"metadata": {"name": obj["metadata"]["name"]}})
+        return model.model_validate(as_written(obj))
     except ValidationError as error:
         return invalid(explain(error, model))
 
@@ -46,6 +50,11 @@ def check_source(world: World, location: str | None, *place: str) -> Problem | N
 
 def intake_namespace(ensemble: str) -> str:
     return f"prism-{ensemble}-intake"
+
+
+def pods_of_ensemble(world: World, ensemble: str) -> list[Obj]:
+    its_own = re.compile(rf"prism-{ensemble}-(intake|p\d+-\d+)")
+    return [pod for key, pod in world.objects["Pod"].items() if its_own.fullmatch(key.namespace)]
 
 
 def namespace_holdup(world: World, name: str) -> State | None:
@@ -70,6 +79,24 @@ class Family:
     @property
     def name(self) -> str:
         return self.ensemble.metadata.name
+
+    @property
+    def register(self) -> Register | None:
+        return self.plan.registers.get(self.name)
+
+    @property
+    def is_last_call(self) -> bool:
+        register = self.register
+        return bool(
+            register and register.erasing and register.deadline and self.world.now >= register.deadline - LAST_CALL
+        )
+
+    def has_erased(self, lineup: Lineup) -> bool:
+        """Whether an erasure has deleted those models, or is about to."""
+        if self.register is None:
+            return False
+        about_to = self.is_last_call and self.plan.result_of("partition", self.name)
+        return (lineup.erasure or 0) < (self.register.begun if about_to else self.register.ended)
 
     @property
     def suspension(self) -> State | None:
@@ -106,10 +133,17 @@ def gather(world: World, obj: Obj) -> Family | State:
         or check_source(world, spec.model.location, "model", "base")
     ):
         return invalid(problem)
+    register, unread = world.listing(name)
+    if unread:
+        return State(Phase.BLOCKED, "NoExclusionList", unread)
     members = {c["metadata"]["name"]: c for c in world.all("Condition") if c["spec"]["ensemble"] == name}
     conditions = {key: _condition(member, ensemble) for key, member in members.items() if not is_deleting(member)}
     valid = {key: condition for key, condition in conditions.items() if isinstance(condition, Condition)}
-    family = Family(world, obj, ensemble, conditions, plan(Resources({name: ensemble}, valid), world.manifests, {}))
+    resources = Resources({name: ensemble}, valid)
+    if register and is_due(resources, world.manifests, register, world.now):
+        register = register.begin()  # a chore records it before anything is started for it
+    planned = plan(resources, world.manifests, {}, {name: register} if register else {})
+    family = Family(world, obj, ensemble, conditions, planned)
     for key, condition in valid.items():
         if lineup := _serving(family, condition, members[key].get("status", {}), len(valid)):
             family.serving[key] = lineup
@@ -134,7 +168,7 @@ def _serving(family: Family, condition: Condition, status: Obj, conditions: int)
     """Old models serve until new ones have passed, and an old partition until every Condition is ready on the new."""
     answers = status.get("servingFor") == family.question(condition)
     old = Lineup.model_validate(status["serving"]) if answers and "serving" in status else None
-    if old and old.passed < min(condition.spec.min_pools or len(old.gates), len(old.gates)):
+    if old and (old.passed < min(condition.spec.min_pools or len(old.gates), len(old.gates)) or family.has_erased(old)):
         old = None
     snapshot = family.plan.result_of("claims", family.name)
     if not snapshot or not (steered := family.plan.lineups.get(condition.metadata.name)):

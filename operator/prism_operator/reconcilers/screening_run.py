@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from prism_core import zones
+from prism_core.consent.register import LISTED, list_file
 from prism_core.errors import Breach
-from prism_core.lineup import recall
-from prism_core.planner import Plan, cohort_step, split, vote
+from prism_core.lineup import recall, split_in
+from prism_core.planner import Plan, cohort_step, vote
 from prism_core.resources.checks import check_run, unknown
 from prism_core.resources.derived import PoolSpec
 from prism_core.resources.ensemble import Claims
@@ -21,8 +22,7 @@ from prism_operator.diagnosis import is_over, seconds_since
 from prism_operator.kube import Obj, condition_of, holds, is_deleting, key_of, owner_of, stamp
 from prism_operator.objects.metadata import OWNER, label_of
 from prism_operator.reconcilers.condition import family_of
-from prism_operator.reconcilers.ensemble import LINGER_SECONDS
-from prism_operator.reconcilers.family import Family, check_source, invalid, parse
+from prism_operator.reconcilers.family import LINGER_SECONDS, Family, check_source, invalid, parse
 from prism_operator.state import Phase, State, own_suspension, sum_up, waiting_for
 
 ROUNDS: dict[Kind, str] = {
@@ -72,7 +72,8 @@ def _pin(
         if stalled.get("observedGeneration") == source["metadata"]["generation"]:
             return State(Phase.BLOCKED, stalled["reason"], f"Condition {name} is stalled: {stalled['message']}"), {}
         return waiting_for(f"Condition {name}"), {}
-    fields = {"pinned": lineup, "claims": claims if run.spec.mode == "Screen" else None}
+    exclusions = family.register.digest if family.register and family.register.listed else None
+    fields = {"pinned": lineup, "claims": claims if run.spec.mode == "Screen" else None, "exclusions": exclusions}
     return State(Phase.WORKING, "Pinned", f"it votes with the models of {lineup.partition}"), fields
 
 
@@ -85,6 +86,9 @@ def _advance(
         return State(Phase.FAILED, "NoEnsemble", f"Ensemble {lineup.ensemble} was deleted before the run finished"), {}
     if isinstance(family := family_of(lineup.ensemble, families), State):
         return family, {}
+    if family.has_erased(lineup):
+        cause = f"the deadline of an erasure in Ensemble {family.name} came before the run had finished"
+        return State(Phase.FAILED, "Erased", f"{cause}, and took its models; apply a run with a new name"), {}
     try:
         snapshot, condition, steered = recall(lineup, world.manifests)
     except Breach as breach:
@@ -92,8 +96,9 @@ def _advance(
     claims = Claims.model_validate(status["claims"]) if "claims" in status else family.ensemble.spec.claims
     # The operator never reads claims. A run that is made again under its name reads them again.
     edition = {"run": obj["metadata"]["uid"]} if claims.uri else None
-    division = split(len(steered), lineup.gate_share, lineup.reserve_share, lineup.reserve_region)
-    cohort, plan = cohort_step(run, division, condition, snapshot, claims, edition), Plan(world.manifests)
+    listed = {LISTED: list_file(family.name, status["exclusions"])} if "exclusions" in status else {}
+    cohort = cohort_step(run, split_in(lineup), condition, snapshot, claims, edition, listed)
+    plan = Plan(world.manifests, family.plan.registers)
     vote(plan, run, condition, cohort, steered)
 
     voters = [PoolSpec(ensemble=family.name, partition=lineup.partition, index=p.index) for p in steered if p.passed]
