@@ -24,7 +24,7 @@ from prism_jobs.examples.marking import Marker
 from prism_jobs.synth.worlds import WORLDS, signals_in
 from prism_jobs.voting.standing import PRESENT, judge_standing
 
-SEEDS = (31, 32, 33)  # the recipe was developed on others
+SEEDS = (41, 42, 43)  # the recipe was developed on others
 LOOSER_GATE = {"maxFalseRate": 0.06}
 CODE_SETS = ("test", "early", "late")
 # Each rate is among carriers or among the others, so thinning the two apart changes neither.

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 import sys
 from itertools import chain, cycle, islice, pairwise
 from pathlib import Path
@@ -57,7 +56,7 @@ def _rounds(pool: Pool) -> Figures:
 def _adapter_pass(primary: Path, adapter: Path, history: list[Row]) -> int:
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(primary), adapter, is_trainable=True)
     sample = Sample(history, [Branch(len(history), history[-1:])], control=False)
-    [batch] = steering_batches([sample], Encoder.load(primary), BUDGET_ROWS, random.Random(0))
+    [batch] = steering_batches([sample], Encoder.load(primary), BUDGET_ROWS)
     with torch.autocast(device().type, torch.bfloat16, enabled=has_bfloat16()):
         loss = tiny.loss_of(model.to(device()), batch.to(device()))
     if not all(part.isfinite().all() for part in torch.autograd.grad(loss, trained_weights(model))):

@@ -140,9 +140,10 @@ spec:
                     - bco
                     type: string
                   steps:
-                    description: Updates in the first try. The second has twice as many, the third three times, and so on.
                     minimum: 1
                     type: integer
+                    description: 'Updates in the first try. Try k has k times as many. Default: 300, and up to 1,200 a try
+                      where cases are few.'
                   batchSize:
                     description: 'Histories in one update: half of them cases, the rest controls.'
                     maximum: 1024

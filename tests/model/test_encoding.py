@@ -14,7 +14,7 @@ from prism_jobs.examples.drawing import Branch, Sample
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import EOS, build_tokenizer
 from prism_jobs.training.batches import epoch_of, steering_batches, whole_histories, window_of
-from prism_jobs.training.targets import IGNORED
+from prism_jobs.training.targets import ANY_DAY, IGNORED
 from support import history
 
 HISTORIES = [history(*(f"CPT-{100 + n % 7}: Some service" for n in range(turn, 200))) for turn in range(3)]
@@ -99,7 +99,7 @@ def test_cuts_that_share_a_pass_get_the_outputs_of_separate_passes(context):
         Sample(rows[:length], [Branch(cut, rows[cut + 5 : cut + 6 + cut % 2]) for cut in cuts], control=False)
         for rows, length, cuts in zip(HISTORIES, (60, 9), ((45, 52, 60), (9,)), strict=False)
     ]
-    [batch] = steering_batches(samples, encoder, 10, random.Random(0))
+    [batch] = steering_batches(samples, encoder, 10)
     outputs = model(batch.tokens, position_ids=batch.positions, attention_mask=batch.visible).logits
     for sample, logits, targets in zip(samples[::-1], outputs, batch.targets, strict=True):
         start, place = len(sample.history) - len(encoder.newest(sample.history, 10)), batch.first
@@ -110,6 +110,6 @@ def test_cuts_that_share_a_pass_get_the_outputs_of_separate_passes(context):
             span = slice(place, place := place + len(written))
             torch.testing.assert_close(logits[span], alone, atol=1e-3, rtol=1e-3)
             assert all(
-                target in (IGNORED, token) for target, token in zip(targets[span].tolist(), written, strict=True)
+                target in (ANY_DAY, token) for target, token in zip(targets[span].tolist(), written, strict=True)
             )
             assert targets[span][-1] == written[-1]

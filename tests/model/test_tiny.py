@@ -9,8 +9,9 @@ from peft import LoraConfig, get_peft_model
 from prism_jobs.examples.drawing import Branch, Sample
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import build_tokenizer
-from prism_jobs.training import batches, tiny, update
+from prism_jobs.training import batches, hints, tiny, update
 from prism_jobs.training.muon import MOMENTUM, Muon
+from prism_jobs.training.targets import ANY_DAY
 from support import history
 
 HISTORIES = [history(*(f"CPT-{100 + n % 7}" for n in range(turn, 50 - 15 * turn))) for turn in range(3)]
@@ -23,7 +24,7 @@ def whole():
 
 
 def steering(samples=SAMPLES):
-    [batch] = batches.steering_batches(samples, ENCODER, 10, random.Random(0))
+    [batch] = batches.steering_batches(samples, ENCODER, 10)
     return batch
 
 
@@ -66,7 +67,7 @@ def test_a_history_too_long_to_share_trains_on_its_last_cut_without_a_mask(monke
 
 def test_a_date_hints_at_the_days_since_the_row_before_and_a_code_at_whether_it_is_new():
     batch = whole()
-    gaps, new = batch.hints[0].T
+    gaps, new, _ = batch.hints[0].T
     dated = gaps >= 0
     assert gaps[dated].tolist() == [10] * (len(HISTORIES[0]) - 1)
     assert new[new >= 0].tolist() == [1] * 7 + [0] * (len(HISTORIES[0]) - 7)
@@ -86,3 +87,27 @@ def test_muon_moves_matrices_as_torchs_does():
             optimizer.step()
     for one, other in zip(ours, theirs, strict=True):
         assert (one - other).norm() < 0.05 * other.norm()
+
+
+def test_any_day_meets_a_continuations_date_and_nothing_else_does():
+    batch = steering()
+    assert (batch.targets == ANY_DAY).sum() == 2 * sum(len(sample.branches) for sample in SAMPLES)
+
+    def loss_writing(text):
+        logits = torch.zeros(1, ENCODER.tokenizer.get_vocab_size())
+        logits[0, ENCODER.text(text)] = 30
+        return update.summed_loss(logits, torch.tensor([ANY_DAY]), batch.days).item()
+
+    assert loss_writing("01-01") == loss_writing("07-19") == pytest.approx(0, abs=1e-4)
+    assert loss_writing("2020-") > 20
+
+
+def test_clues_hint_at_their_count_tempo_and_variety(monkeypatch):
+    asked = []
+    monkeypatch.setattr(hints, "_shown", lambda states, values, *_: asked.append(values[values >= 0].tolist()) or 0)
+    rows = history("CPT-100", "CPT-101", "CPT-102", "CPT-100", "CPT-103")
+    sample = Sample(rows, [Branch(cut, rows[:1]) for cut in (2, 5)], False, frozenset({"CPT-100", "CPT-102"}))
+    tiny.loss_of(model_with(adapter=True), steering([sample]))
+    *_, flags, count, tempo, kinds = asked
+    assert (flags, count, tempo) == ([1, 0, 1, 1, 0], [1, 1, 2, 3, 3], [20, 10])
+    assert kinds == [1] * (len(kinds) // 2) + [2] * (len(kinds) // 2)

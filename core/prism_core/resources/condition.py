@@ -59,8 +59,8 @@ class Definition(Model):
 class AdapterRecipe(Model):
     objective: Literal["sft", "dpo", "bco"] = "sft"
     """`sft` learns to write the test, or a routine row. `dpo` and `bco` learn to prefer one ending to another."""
-    steps: int = Field(300, ge=1)
-    """Updates in the first try. The second has twice as many, the third three times, and so on."""
+    steps: int | None = Field(None, ge=1)
+    """Updates in the first try. Try k has k times as many. Default: 300, and up to 1,200 a try where cases are few."""
     batch_size: int = Field(8, ge=2, le=1024)
     """Histories in one update: half of them cases, the rest controls."""
     cuts: int = Field(2, ge=1, le=64)

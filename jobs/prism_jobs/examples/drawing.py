@@ -1,7 +1,7 @@
 """Fresh training material for each update, in which nothing but the pattern predicts the label.
 
-A pool has few cases, and a model soon knows each by its ordinary rows. So a history keeps the rows that hold a clue,
-on their own days, and mostly takes its background from somebody else.
+A pool has few cases, and a model soon knows each by its ordinary rows. So a history keeps only its clues, on their
+own days. The rest of each such row is somebody else's, and so, mostly, is the background.
 """
 
 import random
@@ -29,7 +29,8 @@ THINNED_SHARE, THINNED_ROWS = 0.9, (12, 30)
 EARLY_SHARE = 0.08
 # In some updates controls go on for several rows, or the dates that a model writes could talk it into a fire.
 LONG_SHARE, LONG_ROWS = 0.25, 6
-MEAN_GAPS = (0, 3, 10, 30, 90)  # days between the rows of a continuation, for cases and controls alike
+# Days between the rows of a continuation, for cases and controls alike. A model may write any date, a past one too.
+MEAN_GAPS = (-30, 0, 3, 10, 30, 90)
 SURVEYED = 2000  # patients, for what is usual
 
 
@@ -44,6 +45,7 @@ class Sample(NamedTuple):
     history: list[Row]
     branches: list[Branch]
     control: bool
+    clues: frozenset[str] | None = None
 
 
 class Drawer:
@@ -60,6 +62,10 @@ class Drawer:
         groups = self._cases, self._nope, self._untested
         self.clues = clues_of(*([histories[e.patient][: e.pivot] for e in group[:SURVEYED]] for group in groups))
         self._split = cache(self._clues_and_background)
+        self._with_clues = defaultdict[frozenset[str], list[Event]](list)
+        for example in (*self._cases[:SURVEYED], *self._nope[:SURVEYED]) if self.clues else ():
+            for row in self._split(example)[0]:
+                self._with_clues[self._clues_in(row)].append(row.event)
 
         # One continuation for each label. Were they as varied as real rows, their noise would drown the decision.
         grafts = _alike([template(histories[e.patient], marker) for e in kinds["GOOD"][:SURVEYED]])
@@ -81,6 +87,9 @@ class Drawer:
             days = cut_days(rows, example, case.pivot - case.cut, cuts, self._fewest_rows, rng)
             samples.append(self._sample(example, days, length, long, rng))
         return [sample for sample in samples if sample]
+
+    def _clues_in(self, row: Row) -> frozenset[str]:
+        return (self.clues or frozenset()).intersection(codes_of(row.event))
 
     def _clues_and_background(self, example: Example) -> tuple[list[Row], list[Row]]:
         clues, background = list[Row](), list[Row]()
@@ -105,7 +114,7 @@ class Drawer:
             else:
                 events = self._graft if rng.random() < EARLY_SHARE else self._graft[:-1]
             branches.append(Branch(cut, dated(events, history[cut - 1], rng)))
-        return Sample(history, branches, control)
+        return Sample(history, branches, control, self.clues)
 
     def _history(self, example: Example, end: date, length: int | None, rng: random.Random) -> list[Row]:
         clues, background = (rows[: day_start(rows, end)] for rows in self._split(example))
@@ -118,6 +127,7 @@ class Drawer:
             recent = background[max(len(background) - round(room * rng.uniform(1, 3)), 0) :]
             background = [recent[place] for place in sorted(rng.sample(range(len(recent)), room))]
         sex = self._histories[example.patient][0].sex
+        clues = [Row(*row[:3], rng.choice(self._with_clues.get(self._clues_in(row), [row.event]))) for row in clues]
         rows = [*clues, *(Row(row.age, sex, row.day + shift, row.event) for row in background)]
         return sorted(rows, key=lambda row: (row.day, row.event[2]))
 

@@ -15,6 +15,7 @@ from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.drug_classes import read_classes
 from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.drawing import Drawer
+from prism_jobs.examples.extraction import CASES, Example
 from prism_jobs.examples.marking import Marker
 from prism_jobs.examples.pairs import pairs_of
 from prism_jobs.examples.private_drawing import private_samples, public_test
@@ -25,6 +26,8 @@ from prism_jobs.training.batches import Batch, steering_batches
 from prism_jobs.training.checkpoints import updates_in
 from prism_jobs.training.loop import save, seed_of, train
 from prism_jobs.training.update import PRETRAINED_RATE
+
+STEPS, MOST_FOR_FEW_CASES, ENOUGH_CASES = 300, 1200, 100
 
 
 def run(work: Workspace) -> Facts:
@@ -43,7 +46,7 @@ def run(work: Workspace) -> Facts:
         lora = LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear", task_type="CAUSAL_LM")
         model = get_peft_model(frozen, lora)
 
-    pretrained, updates, facts = params["pretrained"], recipe.steps * params["try"], {}
+    pretrained, updates, facts = params["pretrained"], _updates(recipe, params, examples), {}
     rate = recipe.learning_rate or (PRETRAINED_RATE if pretrained else tiny.ADAPTER_RATE)
     settings: dict[str, Any] = {"updates": updates, "learning_rate": rate, "seed": seed}
     if "spent" in params:
@@ -54,7 +57,7 @@ def run(work: Workspace) -> Facts:
 
         def patients(done: int) -> list[Batch]:
             samples = private_samples(histories, examples, test, account.budget.sample_rate, recipe.cuts, rng)
-            return [own for each in samples for own in steering_batches([each], encoder, params["budgetRows"], rng)]
+            return [own for each in samples for own in steering_batches([each], encoder, params["budgetRows"])]
 
         train(work, model, checkpoint, patients, pretrained=pretrained, noise=account.noise, **settings)
         facts = account.facts
@@ -62,8 +65,7 @@ def run(work: Workspace) -> Facts:
         drawer, encoder = Drawer(histories, examples, marker, str(seed)), Encoder.load(primary)
 
         def batches(done: int) -> list[Batch]:
-            samples = drawer.batch(done, recipe.batch_size, recipe.cuts)
-            return steering_batches(samples, encoder, params["budgetRows"], random.Random(seed + done))
+            return steering_batches(drawer.batch(done, recipe.batch_size, recipe.cuts), encoder, params["budgetRows"])
 
         train(work, model, checkpoint, batches, pretrained=pretrained, **settings)
         facts = {"clues": len(drawer.clues or ())}
@@ -80,3 +82,12 @@ def run(work: Workspace) -> Facts:
     config |= {"base_model_name_or_path": None, "target_modules": sorted(config["target_modules"])}
     work.output("adapter_config.json").write_text(json.dumps(config, indent=1, sort_keys=True))
     return {"updates": updates, "resumedAt": updates_in(checkpoint)} | facts
+
+
+def _updates(recipe: AdapterRecipe, params: dict[str, Any], examples: list[Example]) -> int:
+    """Few cases mean a small gate slice, which a half-trained adapter would pass by luck."""
+    updates: int = (recipe.steps or STEPS) * params["try"]
+    if recipe.steps or "spent" in params:  # a private count must not show in the number of updates
+        return updates
+    cases = len({example.patient for example in examples if example.kind in CASES})
+    return max(updates, min(STEPS * ENOUGH_CASES // cases, MOST_FOR_FEW_CASES))

@@ -27,7 +27,7 @@ from prism_jobs.training.loop import seed_of, train
 from prism_jobs.training.sharded import process_count, train_sharded
 from prism_jobs.training.update import PRETRAINED_RATE
 
-CONTEXT_TOKENS = {"cell": 2048, "subword": 8192}
+CONTEXT_TOKENS = {"cell": 4096, "subword": 8192}
 MIN_UPDATES, MAX_EPOCHS = 500, 4
 PRIVATE_EPOCHS, PRIVATE_WINDOWS = 3, 4  # all that a patient gives goes through one pass
 BATCH_TOKENS = (1024, 4096)  # a larger pool takes larger batches, which cost less a token

@@ -12,8 +12,8 @@ from prism_jobs.claims.table import Row
 from prism_jobs.model.encoding import Encoder
 
 IGNORED = -100
-NO_HINT = (IGNORED, IGNORED)
-WHOLE_ROW_SHARE, DATED_SHARE = 0.25, 0.01  # in the primary, and in the adapter
+ANY_DAY = -1
+WHOLE_ROW_SHARE = 0.25
 
 
 def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
@@ -30,22 +30,6 @@ def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -
     return targets
 
 
-def continuation_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -> list[int]:
-    """A test must be learned to its last letter, however rare it is. An adapter soon forgets what has no loss."""
-    targets: list[int] = []
-    for row in rows:
-        *frame, day = encoder.frame(row)
-        targets += [*frame, day if rng.random() < DATED_SHARE else IGNORED, *encoder.event(row.event)]
-    return targets
-
-
-def hints(rows: Sequence[Row], encoder: Encoder) -> list[tuple[int, int]]:
-    """For each token of the table: at a date, the days since the row before, and at a code, whether it is new."""
-    found, seen = [NO_HINT] * len(encoder.header), set[int]()
-    for place, row in enumerate(rows):
-        found += [NO_HINT] * (len(encoder.frame(row)) - 1)
-        found.append(((row.day - rows[place - 1].day).days, IGNORED) if place else NO_HINT)
-        for token in encoder.event(row.event):
-            found.append((IGNORED, token not in seen) if token in encoder.codes else NO_HINT)
-            seen.add(token)
-    return found
+def continuation_targets(rows: Sequence[Row], encoder: Encoder) -> list[int]:
+    """An adapter soon forgets what has no loss, and rows without a day never come to a test. So any day will do."""
+    return [ANY_DAY if token in encoder.days else token for token in encoder.rows(rows)]

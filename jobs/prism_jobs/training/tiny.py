@@ -10,10 +10,11 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 from prism_jobs.model.vocabulary import DAYS, EOS
 from prism_jobs.training.batches import Batch
+from prism_jobs.training.hints import STEERING_SHARE, clue_loss, table_loss
 from prism_jobs.training.muon import Muon
 from prism_jobs.training.network import hidden_states
 from prism_jobs.training.targets import IGNORED
-from prism_jobs.training.update import adam, trained_weights
+from prism_jobs.training.update import adam, summed_loss, trained_weights
 
 # Two layers do not learn timing: one finds the gap between rows, one ties it to a code, and one adds up.
 SHAPE: dict[str, Any] = {
@@ -31,9 +32,6 @@ PRIMARY_RATE, ADAPTER_RATE = 6e-3, 3e-3
 # move fast in the primary, it has nothing to tell the codes of a lead-up apart by.
 EMBEDDING_BOOST = 4.5
 WAVES_A_YEAR, WAVE_SIZE = (1, 2, 4, 8), 0.3
-GAP_DAYS, SHARPNESS = (0, 7, 14, 30, 60, 120), 4
-GAP_WEIGHT, NEW_WEIGHT = 7, 4  # against a target's 1
-STEERING_HINTS = 0.07  # an adapter has far fewer targets. With no hints at all, it would overwrite what they taught
 
 
 def untrained(tokenizer: Tokenizer, context: int) -> Any:
@@ -76,28 +74,17 @@ def loss_of(model: Any, batch: Batch) -> torch.Tensor:
         first, second, last = hidden_states(model, batch, dtype)
         spare = -int(scored.sum()) % 32  # each new shape of a product costs a compilation
         logits = functional.pad(last[scored], (0, 0, 0, spare)) @ model.get_output_embeddings().weight.to(dtype).T
-        losses = functional.cross_entropy(
-            logits, functional.pad(targets[scored], (0, spare), value=IGNORED), reduction="none"
+        loss = summed_loss(logits, functional.pad(targets[scored], (0, spare), value=IGNORED), batch.days)
+        if batch.hints is None:
+            return loss
+        if batch.visible is None:
+            return loss + table_loss(first, second, batch.hints)
+        cuts = batch.visible[:, 0, batch.first :, : batch.first].sum(2) * scored
+        return (
+            loss
+            + STEERING_SHARE * table_loss(first, second, batch.hints)
+            + clue_loss(first, second, last, batch.hints, cuts)
         )
-        hinted = 0 if batch.hints is None else _hint_loss(first, second, batch.hints)
-        return losses.float().sum() + hinted * (STEERING_HINTS if batch.first else 1)
-
-
-def _hint_loss(first: torch.Tensor, second: torch.Tensor, hints: torch.Tensor) -> torch.Tensor:
-    """The first layer must show the gap at a date, and the second whether a code is new. Next tokens teach neither.
-
-    A few of the state's own coordinates stand for the answers, so the model gains no weights.
-    """
-
-    def loss(states: torch.Tensor, values: torch.Tensor, start: int, thresholds: tuple[int, ...]) -> torch.Tensor:
-        known = values != IGNORED
-        normal = functional.rms_norm(states[:, : known.shape[1]][known].float(), states.shape[2:])
-        shown, over = normal[:, start : start + len(thresholds)], values[known][:, None] > values.new_tensor(thresholds)
-        total = functional.binary_cross_entropy_with_logits(shown * SHARPNESS, over.float(), reduction="sum")
-        return total / len(thresholds)
-
-    gaps, new = hints.unbind(2)
-    return GAP_WEIGHT * loss(first, gaps, 0, GAP_DAYS) + NEW_WEIGHT * loss(second, new, len(GAP_DAYS), (0,))
 
 
 def optimizers_of(model: Any, learning_rate: float) -> list[torch.optim.Optimizer]:
