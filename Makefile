@@ -14,7 +14,7 @@ PROGRAMS := minio-server seaweedfs=4.18 etcd=3.4.16 coredns=1.8.4 kubernetes-hel
 WITH_TOOLS := PATH="$(TOOLS)/servers/bin:$$PATH:$(dir $(PROMTOOL))" \
 	PRISM_ANALYSER_PYTHON="$(TOOLS)/analyser/bin/python"
 
-.PHONY: demo test test-vllm faults e2e lint format generate bench gpu-check images
+.PHONY: demo test test-vllm test-llama faults e2e lint format generate bench gpu-check images
 
 demo: $(INSTALLED)
 	$(BIN)/prism demo
@@ -24,6 +24,10 @@ test: $(INSTALLED) $(SERVERS) $(ANALYSER) $(PROMTOOL)
 
 test-vllm: $(INSTALLED) $(VLLM)
 	PRISM_VLLM_PYTHON="$(TOOLS)/vllm/bin/python" $(BIN)/pytest -m vllm tests/model/test_engine.py $(ARGS)
+
+test-llama: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[device]'
+	$(BIN)/pytest -m llama tests/forecast $(ARGS)
 
 faults: $(INSTALLED) $(SERVERS)
 	$(WITH_TOOLS) $(BIN)/pytest tests/faults tests/operator/test_children.py $(ARGS)
@@ -88,10 +92,11 @@ $(VLLM):
 
 # The other peers of `make bench ONLY=models`, which names any that did not install.
 # llama.cpp is compiled for this processor: conda-forge's build stops at SSE3, and would be no fair rival.
-$(LLAMA):
+$(LLAMA): pyproject.toml
 	$(PYTHON) -m venv "$(@D)"
 	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" "$(@D)/bin/pip" install --quiet --no-binary llama-cpp-python \
 		llama-cpp-python==0.3.38 gguf==0.19.0 safetensors
+	"$(@D)/bin/pip" install --quiet --no-deps --editable .
 	touch "$@"
 
 $(MEDS):

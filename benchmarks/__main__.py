@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import accuracy, claims, layouts, objectives, runs, scale, vocabularies, whole
+from benchmarks import accuracy, claims, forecast, layouts, objectives, privacy, runs, scale, vocabularies, whole
 from benchmarks.models.suite import PARTS, models
 
 BENCHMARKS: dict[str, Callable[[Path], runs.Figures]] = {
     run.__name__: run
     for run in (
         *(runs.demo, runs.pretrained, runs.hundred, accuracy.accuracy, objectives.objectives, models),
-        vocabularies.vocabularies,
+        *(vocabularies.vocabularies, privacy.privacy, forecast.forecast),
         *(whole.prototype, whole.screening, whole.commands, claims.claims, layouts.layouts, scale.scale),
     )
 }

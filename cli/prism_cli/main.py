@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from prism_cli import forecast
 from prism_core.errors import InputError, PrismError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(forecast.app, name="forecast")
 
 DEMO = Path("prism-demo")
 
