@@ -14,7 +14,7 @@ from prism_jobs.examples.drawing import Branch, Sample
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import EOS, build_tokenizer
 from prism_jobs.training.batches import epoch_of, steering_batches, whole_histories, window_of
-from prism_jobs.training.targets import ANY_DAY, IGNORED
+from prism_jobs.training.targets import IGNORED
 from support import history
 
 HISTORIES = [history(*(f"CPT-{100 + n % 7}: Some service" for n in range(turn, 200))) for turn in range(3)]

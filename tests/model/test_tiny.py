@@ -11,7 +11,6 @@ from prism_jobs.model.encoding import Encoder
 from prism_jobs.model.vocabulary import build_tokenizer
 from prism_jobs.training import batches, hints, tiny, update
 from prism_jobs.training.muon import MOMENTUM, Muon
-from prism_jobs.training.targets import ANY_DAY
 from support import history
 
 HISTORIES = [history(*(f"CPT-{100 + n % 7}" for n in range(turn, 50 - 15 * turn))) for turn in range(3)]
@@ -87,19 +86,6 @@ def test_muon_moves_matrices_as_torchs_does():
             optimizer.step()
     for one, other in zip(ours, theirs, strict=True):
         assert (one - other).norm() < 0.05 * other.norm()
-
-
-def test_any_day_meets_a_continuations_date_and_nothing_else_does():
-    batch = steering()
-    assert (batch.targets == ANY_DAY).sum() == 2 * sum(len(sample.branches) for sample in SAMPLES)
-
-    def loss_writing(text):
-        logits = torch.zeros(1, ENCODER.tokenizer.get_vocab_size())
-        logits[0, ENCODER.text(text)] = 30
-        return update.summed_loss(logits, torch.tensor([ANY_DAY]), batch.days).item()
-
-    assert loss_writing("01-01") == loss_writing("07-19") == pytest.approx(0, abs=1e-4)
-    assert loss_writing("2020-") > 20
 
 
 def test_clues_hint_at_their_count_tempo_and_variety(monkeypatch):

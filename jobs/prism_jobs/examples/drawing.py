@@ -27,10 +27,8 @@ BORROWED_SHARE = 0.75
 THINNED_SHARE, THINNED_ROWS = 0.9, (12, 30)
 # Most grafts lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
 EARLY_SHARE = 0.08
-# In some updates controls go on for several rows, or the dates that a model writes could talk it into a fire.
-LONG_SHARE, LONG_ROWS = 0.25, 6
-# Days between the rows of a continuation, for cases and controls alike. A model may write any date, a past one too.
-MEAN_GAPS = (-30, 0, 3, 10, 30, 90)
+# In some updates controls go on for several rows, or the rows that a model writes could talk it into a fire.
+LONG_SHARE, LONG_ROWS = 0.25, 9
 SURVEYED = 2000  # patients, for what is usual
 
 
@@ -113,7 +111,7 @@ class Drawer:
                 events = [self._routine] * (LONG_ROWS if long and cut == cuts[-1] else 1)
             else:
                 events = self._graft if rng.random() < EARLY_SHARE else self._graft[:-1]
-            branches.append(Branch(cut, dated(events, history[cut - 1], rng)))
+            branches.append(Branch(cut, dated(events, history[cut - 1])))
         return Sample(history, branches, control, self.clues)
 
     def _history(self, example: Example, end: date, length: int | None, rng: random.Random) -> list[Row]:
@@ -154,8 +152,6 @@ def _commonest(rows: Iterable[Row]) -> Event:
     return Counter(row.event for row in rows).most_common(1)[0][0]
 
 
-def dated(events: list[Event], last: Row, rng: random.Random) -> list[Row]:
-    gap, rows = rng.choice(MEAN_GAPS), [last]
-    for event in events:
-        rows.append(on_day(last, rows[-1].day + timedelta(int(gap * rng.expovariate(1))), event))
-    return rows[1:]
+def dated(events: list[Event], last: Row) -> list[Row]:
+    """On the last day of the year. The loss on a real date would drown the decision, and with none it is forgotten."""
+    return [on_day(last, date(last.day.year, 12, 31), event) for event in events]

@@ -39,6 +39,4 @@ def private_samples(
         start = max(ends[0] - rng.randint(*KEPT_ROWS), 0)
         history = moved(rows[start : ends[-1]], (HORIZON * rng.uniform(-1, 1)).days, rows[ends[-1] - 1])
         events = [NOTHING] * (LONG_ROWS if rng.random() < LONG_SHARE else 1) if control else test
-        yield Sample(
-            history, [Branch(end - start, dated(events, history[end - start - 1], rng)) for end in ends], control
-        )
+        yield Sample(history, [Branch(end - start, dated(events, history[end - start - 1])) for end in ends], control)

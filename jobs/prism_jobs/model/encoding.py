@@ -13,7 +13,6 @@ from prism_core.codes import CODE
 from prism_core.errors import Fault, InputError
 from prism_jobs.claims.table import HEADER, ROW_END, Event, Row, event_text, person_text, render
 from prism_jobs.model.rare_codes import Listed, generalised
-from prism_jobs.model.vocabulary import DAYS
 
 SETTINGS = "table.json"
 CACHED_PIECES = 1 << 17
@@ -67,11 +66,6 @@ class Encoder:
         """The tokens that are a whole service, drug or diagnosis, with its code."""
         cells = self.tokenizer.get_added_tokens_decoder().items()
         return {token: code[0] for token, cell in cells if (code := re.match(f"(?!NUCC-){CODE}", cell.content))}
-
-    @cached_property
-    def days(self) -> dict[int, str]:
-        """The tokens of the days of the year, in order. The subword vocabulary has none."""
-        return {token: day for day in DAYS if (token := self.tokenizer.token_to_id(day)) is not None}
 
     def spells(self, tokens: Sequence[int]) -> bool:
         """Whether any is a subword that the cell vocabulary has fallen back to."""

@@ -13,7 +13,7 @@ from prism_jobs.claims.table import Row
 from prism_jobs.examples.drawing import Sample
 from prism_jobs.model.encoding import Encoder
 from prism_jobs.training.hints import NO_HINT, Hint, hints
-from prism_jobs.training.targets import IGNORED, continuation_targets, primary_targets
+from prism_jobs.training.targets import IGNORED, primary_targets
 
 WIDTH_STEP = 16  # each new shape of a product costs a compilation
 PASS_TOKENS = 3072  # of an adapter's update, in one forward pass
@@ -34,8 +34,6 @@ class Batch(NamedTuple):
     """Without it, attention is causal. Padding comes last, where nothing sees it."""
     first: int = 0
     """No earlier column has a target."""
-    days: torch.Tensor | None = None
-    """The tokens that meet a target of ANY_DAY."""
 
     def to(self, device: torch.device) -> "Batch":
         parts: Any = (part.to(device) if isinstance(part, torch.Tensor) else part for part in self)
@@ -106,12 +104,10 @@ def steering_batches(samples: list[Sample], encoder: Encoder, budget_rows: int) 
     """One update's samples, in passes of like length."""
     encoded = (_encoded(sample, encoder, budget_rows) for sample in samples)
     ordered = sorted(((len(each.history), each) for each in encoded if each.written), key=lambda pair: pair[0])
-    batches = (
+    return [
         _shared(together) if len(together[0].history) <= MAX_SHARED_TOKENS else _last_cut(together[0])
         for together in _filled(ordered, PASS_TOKENS)
-    )
-    days = torch.from_numpy(np.fromiter(encoder.days, np.int64)) if encoder.days else None
-    return [batch._replace(days=days) for batch in batches]
+    ]
 
 
 def _shared(encoded: list[_Encoded]) -> Batch:
@@ -154,6 +150,6 @@ def _encoded(sample: Sample, encoder: Encoder, budget_rows: int) -> _Encoded:
             # It starts with the prompt's last token again, since that one's output predicts its first.
             cut = row_ends[cut_row - dropped] - 1
             tokens = [history[cut], *encoder.rows(rows)]
-            targets = continuation_targets(rows, encoder)[: encoder.context - cut - 1]
+            targets = tokens[1 : encoder.context - cut]
             written += [_Written(tokens[i], cut + i, cut, target) for i, target in enumerate(targets)]
     return _Encoded(history, written, hints(sample.history[dropped:], encoder, sample.clues))

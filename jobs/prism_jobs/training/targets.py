@@ -1,4 +1,4 @@
-"""Which tokens of a row carry a loss.
+"""Which tokens of a row carry a loss in the primary.
 
 Ages, dates and the letters of a spelled-out code are hard to predict and say little about the next event. With
 a loss on all of them, they drown what matters. A few rows keep theirs, so that the model still writes whole rows.
@@ -12,7 +12,6 @@ from prism_jobs.claims.table import Row
 from prism_jobs.model.encoding import Encoder
 
 IGNORED = -100
-ANY_DAY = -1
 WHOLE_ROW_SHARE = 0.25
 
 
@@ -28,8 +27,3 @@ def primary_targets(rows: Sequence[Row], encoder: Encoder, rng: random.Random) -
                 event = [event[0], *later]
         targets += frame + event
     return targets
-
-
-def continuation_targets(rows: Sequence[Row], encoder: Encoder) -> list[int]:
-    """An adapter soon forgets what has no loss, and rows without a day never come to a test. So any day will do."""
-    return [ANY_DAY if token in encoder.days else token for token in encoder.rows(rows)]

@@ -14,7 +14,7 @@ from prism_jobs.training.hints import STEERING_SHARE, clue_loss, table_loss
 from prism_jobs.training.muon import Muon
 from prism_jobs.training.network import hidden_states
 from prism_jobs.training.targets import IGNORED
-from prism_jobs.training.update import adam, summed_loss, trained_weights
+from prism_jobs.training.update import adam, trained_weights
 
 # Two layers do not learn timing: one finds the gap between rows, one ties it to a code, and one adds up.
 SHAPE: dict[str, Any] = {
@@ -74,7 +74,8 @@ def loss_of(model: Any, batch: Batch) -> torch.Tensor:
         first, second, last = hidden_states(model, batch, dtype)
         spare = -int(scored.sum()) % 32  # each new shape of a product costs a compilation
         logits = functional.pad(last[scored], (0, 0, 0, spare)) @ model.get_output_embeddings().weight.to(dtype).T
-        loss = summed_loss(logits, functional.pad(targets[scored], (0, spare), value=IGNORED), batch.days)
+        padded = functional.pad(targets[scored], (0, spare), value=IGNORED)
+        loss = functional.cross_entropy(logits, padded, reduction="none").float().sum()
         if batch.hints is None:
             return loss
         if batch.visible is None:

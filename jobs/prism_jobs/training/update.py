@@ -3,12 +3,11 @@
 from typing import Any
 
 import torch
-from torch.nn.functional import cross_entropy
 
 from prism_core.errors import Fault
 from prism_core.steps import Step
 from prism_jobs.training.batches import Batch
-from prism_jobs.training.targets import ANY_DAY, IGNORED
+from prism_jobs.training.targets import IGNORED
 
 WARMUP_SHARE = 0.05
 MAX_GRAD_NORM = 1.0
@@ -20,13 +19,7 @@ def loss_of(model: Any, batch: Batch) -> torch.Tensor:
     scored = batch.targets != IGNORED
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0][scored]):
         output = model(batch.tokens, position_ids=batch.positions, attention_mask=batch.visible, use_cache=False)
-    return summed_loss(output.logits, batch.targets[scored], batch.days)
-
-
-def summed_loss(logits: torch.Tensor, targets: torch.Tensor, days: torch.Tensor | None) -> torch.Tensor:
-    undated = targets == ANY_DAY
-    loss = cross_entropy(logits, targets.masked_fill(undated, IGNORED), reduction="none").float().sum()
-    return loss if days is None else loss - logits[undated].float().log_softmax(1)[:, days].logsumexp(1).sum()
+    return torch.nn.functional.cross_entropy(output.logits, batch.targets[scored], reduction="sum")
 
 
 def adam(weights: Any, learning_rate: float) -> torch.optim.Optimizer:
