@@ -5,9 +5,9 @@ from pathlib import Path
 from prism_cli.erasures import now
 from prism_core import audit, zones
 from prism_core.codes import listed
-from prism_core.consent.register import read_registers
+from prism_core.consent.register import Register, read_registers
 from prism_core.errors import Breach, InputError, printable
-from prism_core.store import open_store
+from prism_core.store import Store, open_store
 from prism_jobs.disjointness import misplaced_rows
 from prism_jobs.erased import remains
 
@@ -32,11 +32,20 @@ def show_audit(location: str, scratch: Path) -> None:
             print(f"The {step.facts['reserve']:,} patients of the reserve are in no pool of {folder}.")
             if region := step.params.get("reserveRegion"):
                 print(f"They include all {step.facts['region']:,} of the region {printable(region)}.")
+    if registers:
+        _show_erasures(store, found, registers)
+    if any(key.startswith(zones.TRANSIENT) for key in found.digests):
+        print("A run has not ended. Its prompts and votes stay until it does.")
+
+
+def _show_erasures(store: Store, found: audit.Audit, registers: dict[str, Register]) -> None:
+    """With what the proof does not reach."""
     for name, register in registers.items():
         print(f"Ensemble {name}: {register.describe(now())}.")
         if register.ended and register.listed > register.pending:
-            print("No snapshot or result holds those who were erased, and all rows and models were made without them.")
-    if registers and (uploads := {"/".join(key.split("/")[:2]) for key in store.keys(zones.UPLOADS)}):
+            print("No snapshot or result of it holds those who were erased, and its models were made without them.")
+    others = {key.split("/")[2] for key in found.digests if key.startswith(zones.SNAPSHOTS)} - set(registers)
+    if others:
+        print(f"These Ensembles have no exclusion list, and may hold the same people: {listed(sorted(others))}.")
+    if uploads := {"/".join(key.split("/")[:2]) for key in store.keys(zones.UPLOADS)}:
         print(f"No erasure changes your uploads, which were not checked: {printable(listed(sorted(uploads)))}.")
-    if any(key.startswith(zones.TRANSIENT) for key in found.digests):
-        print("A run has not ended. Its prompts and votes stay until it does.")

@@ -20,7 +20,7 @@ PEOPLE = {fold("007"), fold("M-12")}
         'Opted out in May;\nasked;PATIENT_ID;note\n1.5.2026;007;"a; b"\n2.5.2026;M-12;1,2,3,4,5,6,7\n;;\n',
         "007\n\ufeffpatient_id\nM-12\npatient_id\n",
         "patient_id\treason\n007\tby phone, twice\nM-12\n",
-        "007,\nM-12,\n",
+        "sep=,\n007,\nM-12,\n",
     ],
 )
 def test_each_form_gives_the_same_people(tmp_path, text):

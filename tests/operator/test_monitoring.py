@@ -39,6 +39,7 @@ STORIES = {
     ),
     "an open network": (resources("Pool", "Stalled", "NetworkNotIsolated"), 6, ["PrismPoolNotIsolated"]),
     "an open network that is accepted": (resources("Pool", "Ready", "NetworkNotEnforced"), 20, []),
+    "a missed deadline": (resources("Ensemble", "Stalled", "ErasureOverdue"), 20, ["PrismErasureOverdue"]),
     "a failed run": (resources("ScreeningRun", "Stalled", "StepFailed"), 16, ["PrismResourceStalled"]),
     "a failed gate that minPools allows": (resources("SteeringAdapter", "Stalled", "GateFailed"), 20, []),
     "a suspension": (resources("Ensemble", "Suspended", "Suspended"), 125, []),

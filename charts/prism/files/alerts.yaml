@@ -41,11 +41,20 @@ groups:
           description: >-
             Nothing runs in them. `kubectl get ppool` says what the probe could do. Make the store enforce session
             policies, or the network plugin enforce NetworkPolicy. The probe is repeated every five minutes.
+      - alert: PrismErasureOverdue
+        expr: sum(prism_resources{kind="Ensemble", reason="ErasureOverdue"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: People on an exclusion list have not been erased by their deadline.
+          description: >-
+            Their rows, and the models that learned from them, are still in the store. `kubectl get ens` gives the
+            cause. The erasure ends by itself once that is removed.
       - alert: PrismResourceStalled
         # A child's trouble shows in its parent, unless minPools allows it. The reasons left out have their own alerts.
         expr: >-
           sum by (kind, reason) (prism_resources{kind=~"Ensemble|Condition|ScreeningRun", state="Stalled",
-          reason!~"StoreUnavailable|StoreNotIsolated|NetworkNotIsolated"}) > 0
+          reason!~"StoreUnavailable|StoreNotIsolated|NetworkNotIsolated|ErasureOverdue"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

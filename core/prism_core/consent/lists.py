@@ -12,6 +12,7 @@ SEPARATORS = ",;\t|"
 _SPACE = r"\s\x00-\x1f\x7f-\x9f\u200b\ufeff"
 _ID_HEADER = r"patient[ _-]?ids?"
 _LONE_HEADER = r"((patient|member|person|subject|bene)[ _-]?)?ids?"
+_NO_DATA = r"sep=.?|```\w*"
 _ROUNDED = r"\d([.,]\d+)?e\+\d+|\d{1,3}(,\d{3})+(\.\d+)?"
 
 
@@ -66,7 +67,7 @@ def _rows(location: str, text: str) -> list[tuple[int, list[str]]]:
         rows = [(reader.line_num, [re.sub(rf"^[{_SPACE}]+|[{_SPACE}]+$", "", c) for c in cells]) for cells in reader]
     except csv.Error:
         raise InputError(f"{location}, line {reader.line_num}: a quote is never closed; close it") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
+    return [(line, cells) for line, cells in rows if any(cells) and not re.fullmatch(_NO_DATA, cells[0])]
 
 
 def _ids(location: str, rows: list[tuple[int, list[str]]]) -> set[str]:
