@@ -101,7 +101,7 @@ spec:
                     maximum: 131072
                     minimum: 256
                     type: integer
-                    description: 'Room for a history and its continuation. Default: 2048 (`cell`) or 8192, if the base allows.'
+                    description: 'Room for a history and its continuation. Default: 4096 (`cell`) or 8192, if the base allows.'
                 type: object
                 description: The Ensemble's model.
               training:

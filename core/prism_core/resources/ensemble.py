@@ -98,7 +98,7 @@ class LanguageModel(Located):
     vocabulary: Literal["cell", "subword"] = "cell"
     """`cell` gives each frequent cell one token. `subword` spells everything out."""
     context_tokens: int | None = Field(None, ge=256, le=131_072)
-    """Room for a history and its continuation. Default: 2048 (`cell`) or 8192, if the base allows."""
+    """Room for a history and its continuation. Default: 4096 (`cell`) or 8192, if the base allows."""
 
     @property
     def location(self) -> str:
