@@ -134,3 +134,16 @@ def test_a_missed_deadline_is_shown_and_the_erasure_then_waits_for_no_model_or_r
     show_audit(scene.cluster.uri, tmp_path)
     scene.script(lambda pod: None)
     assert scene.reaches("Condition", "Ready")["serving"]["gates"][1:] == old["gates"][1:]
+
+
+def test_what_keeps_an_erasure_from_ending_is_in_the_status_and_stops_no_run(clinic):
+    scene = clinic
+    scene.reaches("Condition", "Ready")
+    scene.store.write(key := f"results/{scene.name}-edited/suggestions.csv", b"who,votes\n")
+    exclude(scene, "never-a-member")
+    scene.edit("Ensemble", consent={"batchDays": 0})
+    scene.reaches("Ensemble", "WriteRefused", f"{key} was edited")
+    assert screened(scene, screen(scene, "meanwhile"))
+    scene.store.delete(key)
+    until(lambda: "erased" in erasure(scene))
+    scene.reaches("Ensemble", "Ready")
