@@ -110,6 +110,6 @@ def test_cuts_that_share_a_pass_get_the_outputs_of_separate_passes(context):
             span = slice(place, place := place + len(written))
             torch.testing.assert_close(logits[span], alone, atol=1e-3, rtol=1e-3)
             assert all(
-                target in (ANY_DAY, token) for target, token in zip(targets[span].tolist(), written, strict=True)
+            assert targets[span].tolist() == written
             )
             assert targets[span][-1] == written[-1]

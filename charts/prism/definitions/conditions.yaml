@@ -141,7 +141,8 @@ spec:
                     exclusiveMinimum: true
                     maximum: 1
                     type: number
-                    description: 'Default: 0.003 for `tiny`, 0.0003 for a pretrained base.'
+                    description: 'Default: 0.003 for `tiny` (0.015 with differential privacy), and 0.0003 for a pretrained
+                      base.'
                     minimum: 0
                   rank:
                     description: The LoRA rank. Alpha is twice the rank.

@@ -66,7 +66,7 @@ class AdapterRecipe(Model):
     cuts: int = Field(2, ge=1, le=64)
     """For `sft`: fresh cuts of a history that share one forward pass."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """Default: 0.003 for `tiny`, 0.0003 for a pretrained base."""
+    """Default: 0.003 for `tiny` (0.015 with differential privacy), and 0.0003 for a pretrained base."""
     rank: int = Field(16, ge=1, le=256)
     """The LoRA rank. Alpha is twice the rank."""
 

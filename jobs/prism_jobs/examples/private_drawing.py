@@ -2,19 +2,22 @@
 
 import random
 from collections.abc import Iterator
+from datetime import date
 
 from prism_core.codes import parts
 from prism_core.errors import InputError
 from prism_core.resources.condition import Definition
-from prism_jobs.claims.table import Event, moved
+from prism_jobs.claims.table import Event, Row, moved
 from prism_jobs.examples.continuations import Histories
-from prism_jobs.examples.drawing import HORIZON, LONG_ROWS, LONG_SHARE, Branch, Sample, cut_days, dated
+from prism_jobs.examples.drawing import HORIZON, LONG_ROWS, LONG_SHARE, Branch, Sample, cut_days
 from prism_jobs.examples.extraction import CASES, ROWS_BEFORE_TEST, Example, day_start
 from prism_jobs.model.rare_codes import Listed, event_of
 
 UNTESTED_RATE = 0.05  # of the others' chance to be drawn
-KEPT_ROWS = (12, 80)
+KEPT_ROWS = (12, 40)
 NOTHING: Event = ("", "", "", "")
+# A gradient is clipped as a whole, so copying the person and the year would take from the decision's share of it.
+ANYBODY = Row(0, "", date(2000, 1, 1), NOTHING)
 
 
 def public_test(definition: Definition, listed: Listed) -> list[Event]:
@@ -39,4 +42,5 @@ def private_samples(
         start = max(ends[0] - rng.randint(*KEPT_ROWS), 0)
         history = moved(rows[start : ends[-1]], (HORIZON * rng.uniform(-1, 1)).days, rows[ends[-1] - 1])
         events = [NOTHING] * (LONG_ROWS if rng.random() < LONG_SHARE else 1) if control else test
-        yield Sample(history, [Branch(end - start, dated(events, history[end - start - 1])) for end in ends], control)
+        written = [ANYBODY._replace(event=event) for event in events]
+        yield Sample(history, [Branch(end - start, written) for end in ends], control)

@@ -47,7 +47,8 @@ def run(work: Workspace) -> Facts:
         model = get_peft_model(frozen, lora)
 
     pretrained, updates, facts = params["pretrained"], _updates(recipe, params, examples), {}
-    rate = recipe.learning_rate or (PRETRAINED_RATE if pretrained else tiny.ADAPTER_RATE)
+    own_rate = tiny.PRIVATE_ADAPTER_RATE if "spent" in params else tiny.ADAPTER_RATE
+    rate = recipe.learning_rate or (PRETRAINED_RATE if pretrained else own_rate)
     settings: dict[str, Any] = {"updates": updates, "learning_rate": rate, "seed": seed}
     if "spent" in params:
         from prism_jobs.training.private import Account
@@ -57,7 +58,8 @@ def run(work: Workspace) -> Facts:
 
         def patients(done: int) -> list[Batch]:
             samples = private_samples(histories, examples, test, account.budget.sample_rate, recipe.cuts, rng)
-            return [own for each in samples for own in steering_batches([each], encoder, params["budgetRows"])]
+            each = (own for sample in samples for own in steering_batches([sample], encoder, params["budgetRows"]))
+            return [batch._replace(hints=None) for batch in each]
 
         train(work, model, checkpoint, patients, pretrained=pretrained, noise=account.noise, **settings)
         facts = account.facts

@@ -28,6 +28,7 @@ SHAPE: dict[str, Any] = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},  # half of a head hardly turns over a history
 }
 PRIMARY_RATE, ADAPTER_RATE = 6e-3, 3e-3
+PRIVATE_ADAPTER_RATE = 1.5e-2  # most of a private step is noise, which cancels
 # A rare code's embedding is updated only when the code occurs. An adapter cannot change embeddings, so unless they
 # move fast in the primary, it has nothing to tell the codes of a lead-up apart by.
 EMBEDDING_BOOST = 4.5
