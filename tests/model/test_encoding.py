@@ -109,7 +109,4 @@ def test_cuts_that_share_a_pass_get_the_outputs_of_separate_passes(context):
             alone = model(torch.tensor([prompt + written])).logits[0, len(prompt) - 1 : -1]
             span = slice(place, place := place + len(written))
             torch.testing.assert_close(logits[span], alone, atol=1e-3, rtol=1e-3)
-            assert all(
             assert targets[span].tolist() == written
-            )
-            assert targets[span][-1] == written[-1]
