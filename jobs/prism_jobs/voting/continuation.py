@@ -40,6 +40,11 @@ class Continuation:
             self._closing = list(encoder.row_end)
         return token
 
+    @property
+    def expected(self) -> int:
+        """How many more tokens it takes, if rows go on repeating the last."""
+        return max((self._budget - len(self.rows)) * self._last_row_tokens - len(self._row), 1)
+
     def guess(self, count: int) -> list[int]:
         """The next tokens, if rows go on repeating the last."""
         return list(islice(cycle(self.tokens[-self._last_row_tokens :] or [0]), count))

@@ -1,5 +1,6 @@
 """A Llama in as few operations as it takes. transformers is not imported, which alone saves seconds."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from prism_jobs.voting.engine import Prompt
 
 SPARE_SLOTS = 32  # the cache grows by this many at a time: products are fastest on one that has no gaps
 QUERY_BLOCK = 64
+SCORES_AT_ONCE = 1 << 19  # on a CPU, so that they stay in its cache
 TABLE_NUMBERS = 1 << 21  # the first layer's projections are looked up if those of all tokens take no more
 
 
@@ -45,20 +47,28 @@ class LlamaDecoder:
             self._prefill(rows, tokens)
 
     def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        while int(positions.max()) >= (slots := self._keys[0].shape[3]):
-            self._widen()
         (size, width), (_, _, _, key_heads, head_size) = tokens.shape, self._shape
-        ahead = torch.arange(slots, device=self._device) > positions[:, None, :, None, None]
+        if (lacking := int(positions.max()) + 1 - self._keys[0].shape[3]) > 0:
+            self._widen(math.ceil(lacking / SPARE_SLOTS) * SPARE_SLOTS)
+        first, slots = int(positions.min()), self._keys[0].shape[3]
+        ahead = torch.arange(first, slots, device=self._device) > positions[:, None, :, None, None]
         mask = torch.zeros_like(ahead, dtype=self._dtype).masked_fill_(ahead, -torch.inf)
         rows, turns = torch.arange(size, device=self._device)[:, None], self._turns[positions]
+        together = max(SCORES_AT_ONCE // (self._shape.heads * width * slots), 1) if tokens.is_cpu else size
+
+        def attend(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+            scores = batched(query.flatten(0, 1), keys.flatten(0, 1))
+            scores.view(len(query), key_heads, width, -1, slots)[..., first:].add_(mask)
+            return (
+                batched(scores.softmax(2), values.flatten(0, 1)).view(len(query), key_heads, width, -1).transpose(1, 2)
+            )
+
         state = embedding(tokens, self._embeddings)
         for layer, keys, values in zip(self._layers, self._keys, self._values, strict=True):
             query, keys[rows, :, :, positions], values[rows, :, positions] = self._project(layer, tokens, state, turns)
-            query = query.unflatten(2, (key_heads, -1)).transpose(1, 2).reshape(size * key_heads, -1, head_size)
-            scores = batched(query, keys.flatten(0, 1))
-            scores.view(size, key_heads, width, -1, slots).add_(mask)
-            attended = batched(scores.softmax(2), values.flatten(0, 1)).view(size, key_heads, width, -1)
-            self._absorb(layer, state, attended.transpose(1, 2).flatten(2))
+            query = query.unflatten(2, (key_heads, -1)).transpose(1, 2).reshape(size, key_heads, -1, head_size)
+            attended = map(attend, *(part.split(together) for part in (query, keys, values, mask)))
+            self._absorb(layer, state, torch.cat(list(attended)).flatten(2))
         return self._head(self._normed(state))
 
     def keep(self, size: int, holes: Tensor, fillers: Tensor) -> None:
@@ -74,10 +84,10 @@ class LlamaDecoder:
             if layer is not self._layers[-1]:  # nothing reads what the last makes of a prompt
                 self._absorb(layer, state, _attend_causally(query, key, value))
 
-    def _widen(self) -> None:
+    def _widen(self, slots: int) -> None:
         for index in range(len(self._layers)):
-            self._keys[index] = pad(self._keys[index], (0, SPARE_SLOTS))
-            self._values[index] = pad(self._values[index], (0, 0, 0, SPARE_SLOTS))
+            self._keys[index] = pad(self._keys[index], (0, slots))
+            self._values[index] = pad(self._values[index], (0, 0, 0, slots))
 
     def _normed(self, state: Tensor) -> Tensor:
         length: Tensor = torch.linalg.vector_norm(state, dim=-1, keepdim=True)
