@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from prism_cli.display import Display
+from prism_core import zones
 from prism_core.consent.erasure import erase
 from prism_core.consent.register import Register, refresh, write_register
 from prism_core.manifests import Manifest
-from prism_core.planner import is_due
+from prism_core.planner import Plan, is_due
 from prism_core.resources.loading import Resources
 from prism_core.results import forget_runs
+from prism_core.steps import Step
 from prism_core.store import Store
 
 
@@ -33,6 +35,14 @@ def begin_erasures(
             registers[name] = register.begin()
             write_register(store, registers[name])
             display.erasure("erasure begun", registers[name])
+
+
+def runnable(current: Plan) -> list[Step]:
+    """If people were listed while an erasure lay interrupted, it ends without new models. Theirs then begins."""
+    overtaken = [name for name, register in current.registers.items() if register.erasing and register.waiting]
+    held = tuple(f"{zones.POOLS}{name}/" for name in overtaken)
+    # Examples learn nothing, and the adapters of the other pools are traced through them.
+    return [step for step in current.ready.values() if step.kind == "examples" or not step.folder.startswith(held)]
 
 
 def end_erasures(store: Store, registers: dict[str, Register], display: Display) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prism_cli.display import Display
-from prism_cli.erasures import begin_erasures, end_erasures, read_lists
+from prism_cli.erasures import begin_erasures, end_erasures, read_lists, runnable
 from prism_cli.workers import Workers
 from prism_core.errors import InputError, PrismError
 from prism_core.manifests import Manifest, read_manifests
@@ -40,12 +40,12 @@ def run(resources: Resources, location: str, scratch: Path, display: Display, wo
                 if refusal := next((f for f in current.failures if isinstance(f, InputError)), None):
                     raise refusal
                 display.planned(current)
-                if not current.ready:
+                if not (ready := runnable(current)):
                     if not end_erasures(store, registers, display):
                         break
                     manifests = _finished(store)
                     continue
-                for step in _next_steps(current, list(crew.running.values())):
+                for step in _next_steps(ready, list(crew.running.values())):
                     if crew.has_room:
                         if step.kind == "tally" and (aside := before_tally(store, step.folder)):
                             display.moved_aside(step, aside)
@@ -64,8 +64,8 @@ def _finished(store: Store) -> dict[str, Manifest]:
     return {folder: manifest for folder, manifest in found if manifest.kind != "tally" or is_whole(store, manifest)}
 
 
-def _next_steps(current: Plan, running: list[Step]) -> list[Step]:
-    ready = sorted(current.ready.values(), key=lambda step: ORDER.index(step.kind))
+def _next_steps(ready: list[Step], running: list[Step]) -> list[Step]:
+    ready = sorted(ready, key=lambda step: ORDER.index(step.kind))
     checks = [step for step in ready if step.kind in CHECKS]
     busy = {step.folder for step in running}
     return [step for step in checks or ready if step.folder not in busy]

@@ -12,6 +12,7 @@ from itertools import count
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from prism_cli import erasures
 from prism_cli.notes import find_note
@@ -21,7 +22,8 @@ from prism_core.errors import Breach, Fault, InputError
 from prism_core.manifests import read_manifests
 from prism_core.retention import expire_snapshots
 from prism_core.store.folder import FolderStore
-from support import read_csv, write_csv
+from prism_jobs.examples import step as examples
+from support import read_csv, resource, write_csv, write_manifest
 
 TRAINING = ("primary", "examples", "adapter", "gate")
 
@@ -53,6 +55,11 @@ def trained(steps):
 
 def in_pool(store, pool, partition="p3"):
     return {key: store.read(key) for key in store.keys(f"pools/main/{partition}/{pool}/") if "/rows/" not in key}
+
+
+def add_ensemble(clinic, name):
+    documents = list(yaml.safe_load_all(clinic.manifest.read_text()))
+    write_manifest(clinic.manifest, *documents, resource("Ensemble", name, **documents[0]["spec"]))
 
 
 def test_someone_is_dropped_at_once_and_erased_in_their_batch_from_every_version(clinic, bucket, capsys):
@@ -227,3 +234,18 @@ def test_nothing_runs_without_the_list_and_another_ensembles_results_are_left_al
     clinic.edit("main", consent=None)
     with pytest.raises(InputError, match=r"put spec\.consent back"):
         clinic.run()
+
+
+def test_nothing_trains_on_someone_who_was_listed_while_an_erasure_lay_interrupted(clinic, monkeypatch):
+    first, second = suggested(clinic, 1), suggested(clinic, 1, in_gate=True)
+    clinic.exclude(first, batchDays=0)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(examples, "run", lambda _: 1 / 0)
+        clinic.run()
+    clinic.exclude(first, second)
+    steps = clinic.run()
+    assert trained(steps)["primary", 1] == 1
+    kinds = [step.kind for step in steps]
+    assert kinds.index("claims") < kinds.index("primary")
+    assert naming(clinic.store, first) == naming(clinic.store, second) == set()
+    clinic.audit()
