@@ -12,7 +12,9 @@ EXPIRED = f"{zones.INTAKE}expired/"
 
 
 def manifests_in(store: Store, prefix: str) -> list[Manifest]:
-    return [read_manifest(store, key) for key in manifest_keys(store.keys(prefix))]
+    """Not those that were copied in, since removing one would remove the folder that it was copied from."""
+    found = {key: read_manifest(store, key) for key in manifest_keys(store.keys(prefix))}
+    return [step for key, step in found.items() if key == step.folder + MANIFEST]
 
 
 def own_steps(store: Store, ensemble: str) -> list[Manifest]:

@@ -249,3 +249,15 @@ def test_nothing_trains_on_someone_who_was_listed_while_an_erasure_lay_interrupt
     assert kinds.index("claims") < kinds.index("primary")
     assert naming(clinic.store, first) == naming(clinic.store, second) == set()
     clinic.audit()
+
+
+def test_a_step_copied_in_from_another_ensemble_is_deleted_and_its_original_is_not(clinic):
+    add_ensemble(clinic, "other")
+    clinic.run()
+    clinic.exclude("never-a-member", batchDays=0)
+    clinic.run()
+    theirs = clinic.store.keys("pools/other/")
+    shutil.copytree(clinic.out / "pools/other/p3", clinic.out / "pools/main/copy")
+    erase(clinic.store, read_register(clinic.store, "main"), (), datetime(2027, 1, 2, tzinfo=UTC))
+    assert clinic.store.keys("pools/other/") == theirs
+    assert not clinic.store.keys("pools/main/copy/")
