@@ -28,18 +28,21 @@ def delete_results(store: Store, run: str, condition: str) -> None:
     store.delete(f"{zones.suggested_for(condition)}{run}/")
 
 
+def copy_of(tally: Manifest) -> str | None:
+    """Where the copy of its list of suggestions is kept, if it made one."""
+    digest = tally.artifact().files.get(SUGGESTIONS)
+    return digest and f"{zones.suggested_for(tally.params['condition'])}{tally.params['run']}/{digest}.csv"
+
+
 def _copy_lists(store: Store) -> None:
     """Keep each finished list of suggestions where later tallies look for who was suggested before."""
     kept = set(store.keys(zones.SUGGESTED))
     for key in manifest_keys(store.keys(zones.RESULTS)):
         with suppress(Breach, FileNotFoundError):  # results are people's to edit and to take away
-            manifest = read_manifest(store, key)
-            if digest := manifest.artifact().files.get(SUGGESTIONS):
-                copy = f"{zones.suggested_for(manifest.params['condition'])}{manifest.params['run']}/{digest}.csv"
-                if copy not in kept:
-                    content = store.read(key.removesuffix(MANIFEST) + SUGGESTIONS)
-                    if hashlib.sha256(content).hexdigest() == digest:
-                        store.write(copy, content)
+            if (copy := copy_of(read_manifest(store, key))) and copy not in kept:
+                content = store.read(key.removesuffix(MANIFEST) + SUGGESTIONS)
+                if copy.endswith(f"/{hashlib.sha256(content).hexdigest()}.csv"):
+                    store.write(copy, content)
 
 
 def move_aside(store: Store, folder: str) -> str | None:

@@ -261,3 +261,17 @@ def test_a_step_copied_in_from_another_ensemble_is_deleted_and_its_original_is_n
     erase(clinic.store, read_register(clinic.store, "main"), (), datetime(2027, 1, 2, tzinfo=UTC))
     assert clinic.store.keys("pools/other/") == theirs
     assert not clinic.store.keys("pools/main/copy/")
+
+
+def test_a_condition_that_has_moved_keeps_the_lists_of_its_new_ensemble(clinic):
+    person = suggested(clinic, 1)
+    add_ensemble(clinic, "other")
+    clinic.edit("pve", ensemble="other")
+    clinic.edit("members", minAgreement=0.9)
+    clinic.run()
+    clinic.exclude(person, batchDays=0)
+    clinic.run()
+    assert person in clinic.result("members/suggestions.csv")
+    assert any(key.startswith("intake/suggested/") for key in naming(clinic.store, person))
+    assert not any(key.startswith("results/members.") for key in naming(clinic.store, person))
+    clinic.audit()

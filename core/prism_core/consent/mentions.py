@@ -12,7 +12,7 @@ from prism_core.consent.lists import SEPARATORS, id_column
 from prism_core.consent.register import People
 from prism_core.errors import Breach
 from prism_core.manifests import MANIFEST, Manifest, read_manifest
-from prism_core.results import NOTES, SUGGESTIONS
+from prism_core.results import NOTES, SUGGESTIONS, copy_of
 from prism_core.store import Store
 
 
@@ -51,7 +51,7 @@ def _tally_beside(store: Store, key: str) -> Manifest | None:
 
 def may_name(store: Store, keys: Collection[str], ensemble: str, conditions: Collection[str]) -> list[str]:
     """Those of `keys` that can name the Ensemble's patients. In another's results the same id may be someone else."""
-    results, own = [], set(conditions)
+    results, own, theirs = [], set(conditions), set[str]()
     for key in keys:
         if key.startswith(zones.RESULTS) and basename(key) in (SUGGESTIONS, NOTES):
             if (tally := _tally_beside(store, key)) is None:
@@ -59,7 +59,10 @@ def may_name(store: Store, keys: Collection[str], ensemble: str, conditions: Col
             elif tally.params["partition"].startswith(f"{ensemble}/"):
                 results.append(key)
                 own.add(tally.params["condition"])
-    return results + [key for key in keys if key.startswith(tuple(map(zones.suggested_for, own)))]
+            elif copy := copy_of(tally):  # a Condition can move from one Ensemble to another
+                theirs.add(copy)
+    prefixes = tuple(map(zones.suggested_for, own))
+    return results + [key for key in keys if key.startswith(prefixes) and key not in theirs]
 
 
 def remove_mentions(store: Store, people: People, ensemble: str, conditions: Collection[str], erasure: int) -> None:
