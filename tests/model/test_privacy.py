@@ -9,8 +9,9 @@ import torch
 from opacus.accountants import PRVAccountant
 from safetensors.torch import load_file
 
-from prism_core.planner import TRAIN
+from prism_core.planner import PUBLIC_CODES, TRAIN
 from prism_core.resources.privacy import Differential, Privacy
+from prism_jobs.claims.public_cells import MAX_CODES
 from prism_jobs.claims.table import Row, codes_in
 from prism_jobs.claims.timelines import read_timelines
 from prism_jobs.examples.private_drawing import private_samples
@@ -74,6 +75,15 @@ def test_a_generalised_code_is_its_nearest_frequent_parent_or_nothing_in_prompts
     assert not any(rare in path.read_text() for path in tmp_path.iterdir() for rare in ("Zebra", "Q87", "0042T"))
 
 
+@pytest.mark.parametrize("vocabulary", ["cell", "subword"])
+def test_no_word_of_a_suppressed_code_becomes_a_subword(vocabulary):
+    assert not tokens_with(fitted_encoder(POOL, vocabulary, None, 8192, Privacy(min_patients=3)), "Zebra")
+
+
+def test_a_parent_does_not_show_that_one_patient_has_exactly_that_code():
+    assert frequent([*POOL, patient(why="ICD-E11.6: Complicated")], 3, ())["ICD-E11.6"] == "ICD-E11.6"
+
+
 def test_a_parent_does_not_borrow_the_patients_of_a_frequent_child():
     pool = [*[patient(why="ICD-E11.9: Common")] * 5, patient(why="ICD-E11.0: Rare")]
     assert [code for code in frequent(pool, 3, ()) if code.startswith("ICD")] == ["ICD-E11.9"]
@@ -85,6 +95,7 @@ def test_parents_follow_each_systems_levels():
 
     assert line("ATC-C09AA03-314076")[1:] == ["ATC-C09AA03", "ATC-C09AA", "ATC-C09A", "ATC-C09", "ATC-C"]
     assert line("ICD-E11.65")[1:] == ["ICD-E11.6", "ICD-E11"]
+    assert line("ATC-C03D-1234")[1:] == ["ATC-C03D", "ATC-C03", "ATC-C"]
     assert line("CPT-99213")[1:] == []
 
 
@@ -187,6 +198,8 @@ def test_a_private_sample_is_one_patients_own_and_each_is_drawn_at_most_once(pri
         ({"minPatients": 100}, "spec.test needs CPT-82197, which fewer than 100"),
         ({"minPatients": 100, "keep": ["CPT-82197"]}, "spec.early needs ATC-C03DZ01"),
         ({"minPatients": 100, "keep": ["CPT-82197", "ATC-C03"]}, None),
+        ({"minPatients": 100, "keep": ["CPT-82197"], "generalise": True}, "spec.early needs ATC-C03DZ01"),
+        ({"minPatients": 3, "generalise": True}, None),
     ],
 )
 def test_a_condition_that_needs_a_suppressed_code_is_refused_before_training(private, tmp_path, privacy, said):
@@ -204,3 +217,21 @@ def test_a_test_in_no_public_table_is_refused_with_differential_privacy(private,
     project.edit("main", claims={"uri": "claims", "revision": 2})
     [failure] = project.advance(lambda step: step.kind in ("claims", "census")).failures
     assert "is in no public code table; list it in the Ensemble's privacy.keep" in str(failure)
+
+
+@pytest.mark.xdist_group("private")
+@pytest.mark.parametrize("source", ["meds", "long table"])
+def test_a_table_made_from_the_patients_or_too_long_stays_out_of_a_private_vocabulary(private, tmp_path, source):
+    project = private[0].copy(tmp_path)
+    if source == "meds":
+        prism("meds", project.folder / "claims", "--out", project.folder / "meds")
+    else:
+        with (project.folder / "claims/codes.csv").open("a") as table:
+            table.writelines(f"CPT-X{number},Something\n" for number in range(MAX_CODES))
+    project.keep("main")
+    project.edit("main", claims={"uri": "meds" if source == "meds" else "claims", "revision": 2})
+    [(_, partition)] = project.advance(lambda step: step.kind != "primary").results("partition")
+    [listed] = (json.loads((project.out / key).read_text()) for key in partition.outputs if key.endswith(PUBLIC_CODES))
+    assert {"POS-11", "ICD-E11"} < listed.keys()
+    assert "CPT-82197" not in listed
+    assert ("ATC-C03DZ01-211582" in listed) == (source != "meds")

@@ -80,6 +80,13 @@ def split(
     return {"pools": pools, "gateShare": gate_share} | {name: value for name, value in optional.items() if value}
 
 
+def _public_codes(ensemble: Ensemble, snapshot: Manifest) -> dict[str, str]:
+    """A MEDS dataset's table of codes is made from its own patients."""
+    if not ensemble.spec.privacy.differential:
+        return {}
+    return {"publicCodes": "packaged" if snapshot.facts["layout"] == "meds" else "brought"}
+
+
 def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) -> Step:
     name, spec = condition.metadata.name, condition.spec
     params = split_of(ensemble, snapshot) | {
@@ -89,6 +96,7 @@ def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) ->
         "minControls": spec.gate.min_controls,
         "maxUnmappedDrugs": spec.max_unmapped_drugs,
         **ensemble.spec.privacy.as_params,
+        **_public_codes(ensemble, snapshot),
     }
     return make_step("census", name, f"{zones.CENSUSES}{name}/", params, {"snapshot": snapshot.artifact()})
 
@@ -96,7 +104,7 @@ def census_step(ensemble: Ensemble, condition: Condition, snapshot: Manifest) ->
 def partition_step(ensemble: Ensemble, snapshot: Manifest) -> Step:
     name = ensemble.metadata.name
     under = f"{zones.PARTITIONS}{name}/"
-    params = split_of(ensemble, snapshot) | ({"publicCodes": True} if ensemble.spec.privacy.differential else {})
+    params = split_of(ensemble, snapshot) | _public_codes(ensemble, snapshot)
     step = make_step("partition", name, under, params, {"snapshot": snapshot.artifact()})
     exports = {str(p.spec.index): f"{zones.pool_prefix(p.spec.path)}rows/{step.id}/" for p in pools_of(ensemble)}
     return step.model_copy(update={"exports": exports})

@@ -57,7 +57,7 @@ def run(work: Workspace) -> Facts:
         number_patients(db, *_division(work.params))
         export_classes(db, work)
         if "publicCodes" in work.params:
-            listed = json.dumps(public_cells(db, snapshot))
+            listed = json.dumps(public_cells(db, snapshot, work.params["publicCodes"]))
             for pool in range(pools):
                 work.output(PUBLIC_CODES, export=str(pool)).write_text(listed)
         patients = db.sql("FROM patients WHERE pool NOTNULL ORDER BY pool, in_gate, patient").to_arrow_table()

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from prism_core.codes import listed
 from prism_core.resources.condition import Definition
-from prism_core.resources.privacy import Privacy
 from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.admission import trained_on_machine_rows
 from prism_jobs.claims.database import Database
@@ -55,7 +54,7 @@ def run(work: Workspace) -> Facts:
             or unmapped_drugs(db, definition, params["maxUnmappedDrugs"], planted_codes(db))
         )
         if "privacy" in params:
-            refusal = refusal or suppressed_need(db, snapshot, definition, Privacy(**params["privacy"]))
+            refusal = refusal or suppressed_need(db, snapshot, definition, params)
     if not refusal and not outcomes["tested"]:
         refusal = f"nobody in the claims has had the test ({' or '.join(definition.test)}); check spec.test"
     for name, codes in (("early", definition.early), ("late", definition.late)):

@@ -13,7 +13,7 @@ Listed = Mapping[str, str]
 NEXT_DIAGNOSIS = re.compile(f"{DIAGNOSIS_SEPARATOR}(?={CODE})")
 SUPPLY = r" \[(?:#|DS:)[^\[]*\]"
 _BEFORE_SUPPLY = re.compile(f"(?={SUPPLY}$)")
-_ATC_LEVELS = (7, 5, 4, 3, 1)
+_ATC_LEVELS = (5, 4, 3, 1)
 
 
 def parent_of(code: str) -> str | None:
@@ -22,7 +22,9 @@ def parent_of(code: str) -> str | None:
     if system in ("ICD", "ICD9") and "." in value:
         return code[:-1].rstrip(".")
     if system == "ATC":
-        return next((f"ATC-{value[:length]}" for length in _ATC_LEVELS if length < len(value)), None)
+        level, _, product = value.partition("-")
+        wider = (level[:length] for length in _ATC_LEVELS if length < len(level))
+        return f"ATC-{parent}" if (parent := level if product else next(wider, None)) else None
     return None
 
 
@@ -38,11 +40,14 @@ def frequent(histories: Sequence[list[Row]], min_patients: int, keep: Collection
             texts[name := _name(text)] = text
             if len(patients[name]) < min_patients:
                 patients[name].add(patient)
+    # A parent has its text only if it stands without its children, or the text would tell of a few patients.
+    alone = {name for name in patients if len(patients[name]) >= min_patients}
+    alone |= {name for name in patients if re.fullmatch(CODE, name) and is_kept(name, keep)}
     listed = {}
     for length in range(max(map(len, patients), default=0), 0, -1):
         for name in sorted(name for name in patients if len(name) == length):
-            if len(patients[name]) >= min_patients or (re.fullmatch(CODE, name) and is_kept(name, keep)):
-                listed[name] = texts.get(name, name)
+            if name in alone or len(patients[name]) >= min_patients:
+                listed[name] = texts[name] if name in alone else name
             elif parent := parent_of(name):
                 patients[parent] |= patients[name]
     return listed

@@ -9,11 +9,12 @@ from pathlib import Path
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from prism_core.codes import CODE
-from prism_core.errors import InputError
+from prism_core.resources.privacy import Privacy
 from prism_jobs.claims.table import BETWEEN, HEADER, ROW_END, Event, Row, person_text, render
 from prism_jobs.model.rare_codes import NEXT_DIAGNOSIS, SUPPLY, Listed, event_of, is_kept
 
 EOS = "<|endoftext|>"
+MIN_PATIENTS = Privacy().min_patients
 MAX_CELLS = 16_384
 SUBWORDS = {"cell": 1024, "subword": 4096}  # for `tiny`, which has no tokenizer of its own
 YEARS_AROUND = 7  # training moves histories by up to five years, and a continuation runs on from there
@@ -45,7 +46,7 @@ def build_tokenizer(
     histories: Sequence[list[Row]],
     vocabulary: str,
     base: Path | None,
-    min_patients: int = 2,
+    min_patients: int = MIN_PATIENTS,
     keep: Collection[str] = (),
 ) -> Tokenizer:
     patients = Counter[str]()
@@ -57,17 +58,14 @@ def build_tokenizer(
     first, last = min(rows[0].day for rows in histories), max(rows[-1].day for rows in histories)
     frame = _frame({rows[0].sex for rows in histories}, range(first.year - YEARS_AROUND, last.year + YEARS_AROUND + 1))
     spelled = ranked[len(cells) :] if vocabulary == "cell" else map(render, histories)
+    if min_patients > MIN_PATIENTS:  # or the words of a suppressed code could become subwords
+        spelled = cells * 2
     return _assembled([*frame, *cells], spelled, vocabulary, base)
 
 
 def public_tokenizer(listed: Listed, vocabulary: str, base: Path | None) -> Tokenizer:
     """It depends on no patient."""
     cells = list(dict.fromkeys(cell for text in ("", *listed.values()) for cell in cells_of(event_of(text))))
-    if len(cells) > MAX_CELLS:
-        raise InputError(
-            f"spec.privacy.differential: the code tables name {len(listed):,} codes, and a vocabulary holds "
-            f"{MAX_CELLS:,}; bring a shorter published table with the claims"
-        )
     return _assembled([*_frame({""}, PUBLIC_YEARS), *cells], [] if vocabulary == "cell" else cells, vocabulary, base)
 
 

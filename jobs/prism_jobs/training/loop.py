@@ -1,5 +1,6 @@
 """The training loop of both rounds, fed by update number, with checkpoints in the store."""
 
+import secrets
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -56,7 +57,7 @@ def train(
             (loss / max(targets, 1)).backward()
 
     for done in range(updates_in(checkpoint), updates):
-        torch.manual_seed(seed + done)  # for a base with dropout
+        torch.manual_seed(seed + done if noise is None else secrets.randbits(63))  # for a base with dropout
         if noise is None:
             backward(*batches(done))
         else:

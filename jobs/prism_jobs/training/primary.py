@@ -44,10 +44,8 @@ def run(work: Workspace) -> Facts:
     seed = seed_of(recipe.seed, work.step.pool)
     set_seed(seed)
 
-    privacy, context = (
-        Privacy(**work.params.get("privacy", {})),
-        _context(work.params["contextTokens"], vocabulary, base),
-    )
+    privacy = Privacy(**work.params.get("privacy", {}))
+    context = _context(work.params["contextTokens"], vocabulary, base)
     if privacy.differential:
         public = json.loads((rows / PUBLIC_CODES).read_text())
         encoder = public_encoder(public, vocabulary, base, context, privacy)
@@ -62,7 +60,8 @@ def run(work: Workspace) -> Facts:
         tiny.fix_calendar(model, tokenizer)
 
     # Whole years keep the seasons, and give the years after the data a trained token.
-    rng, years = random.Random(seed), HORIZON.days // 365
+    # From a known seed, one patient more or less would change what is drawn for all who come after.
+    rng, years = random.SystemRandom() if privacy.differential else random.Random(seed), HORIZON.days // 365
     shifted = (moved(rows, round(365.25 * rng.randint(-years, years)), rows[-1]) for rows in histories)
     patients = [[window_of(window, encoder, rng) for window in encoder.windows(rows)] for rows in shifted]
 

@@ -1,5 +1,6 @@
 """DP-SGD with the patient as the unit. Opacus clips, adds the noise and keeps the account."""
 
+import math
 import secrets
 import warnings
 from collections.abc import Callable, Iterable
@@ -43,7 +44,10 @@ class Account(NamedTuple):
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"epsilon": round(self.epsilon, 2), "spent": {"budget": self.budget.plain(), "rounds": self.rounds}}
+        return {
+            "epsilon": math.ceil(self.epsilon * 100) / 100,
+            "spent": {"budget": self.budget.plain(), "rounds": self.rounds},
+        }
 
     def spend(self, updates: int) -> "Account":
         """With one more round: the primary's, or the adapter's, which takes what is left."""
@@ -80,7 +84,7 @@ def noisy_gradient(weights: list[Any], patients: Iterable[Callable[[], None]], n
     for backward in patients:
         backward()
         for each in weights:
-            each.grad_sample, each.grad = each.grad[None], None
+            each.grad_sample, each.grad = (torch.zeros_like(each) if each.grad is None else each.grad)[None], None
         optimizer.clip_and_accumulate()
     optimizer.add_noise()
     for each in weights:
