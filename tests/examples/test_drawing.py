@@ -1,6 +1,7 @@
 """Borrowing a background must never take a lead-up from a case, or give one to a control."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -27,3 +28,6 @@ def test_a_lead_up_stays_with_its_case_however_many_codes_it_goes_by(cases, code
     drawer = Drawer(dict(timelines), examples, marker, "seed")
     samples = [sample for update in range(40) for sample in drawer.batch(update, 8, 2)]
     assert {(sample.control, "CPT-7" in str(sample.history)) for sample in samples} == {(False, True), (True, False)}
+    # Nor may it say anything that a prompt ends on the day that a model writes.
+    ends = Counter(s.control for s in samples for cut, _ in s.branches if str(s.history[cut - 1].day).endswith("12-31"))
+    assert ends[False] == pytest.approx(ends[True], rel=0.2) and ends[False] > 20

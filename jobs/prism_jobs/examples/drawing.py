@@ -27,8 +27,9 @@ BORROWED_SHARE = 0.75
 THINNED_SHARE, THINNED_ROWS = 0.9, (12, 30)
 # Most grafts lose their last row. Were EARLY as common as TEST, a model unsure of its place would skip the test.
 EARLY_SHARE = 0.08
-# In some updates controls go on for several rows, or the rows that a model writes could talk it into a fire.
-LONG_SHARE, LONG_ROWS = 0.25, 9
+# In some updates a history goes on with the rows that a silent model writes, and its label holds after them too.
+# Were that so of controls alone, a record that ends on such a row or day would come to mean silence.
+LONG_SHARE, LONG_ROWS = 0.3, 9
 SURVEYED = 2000  # patients, for what is usual
 
 
@@ -75,7 +76,7 @@ class Drawer:
         """Depends on nothing but its arguments, so that a resumed run draws what an unbroken one would."""
         rng, samples = random.Random(f"{self._seed} {update}"), []
         length = rng.randint(*THINNED_ROWS) if rng.random() < THINNED_SHARE else None
-        long = rng.random() < LONG_SHARE
+        written = rng.randint(1, LONG_ROWS) if rng.random() < LONG_SHARE else 0
         for place in range(size):
             if place % 2 == 0:
                 example = case = rng.choice(self._cases)
@@ -83,7 +84,7 @@ class Drawer:
                 example = rng.choice(self._untested if self._untested and rng.random() < UNTESTED_SHARE else self._nope)
             rows = self._histories[example.patient]
             days = cut_days(rows, example, case.pivot - case.cut, cuts, self._fewest_rows, rng)
-            samples.append(self._sample(example, days, length, long, rng))
+            samples.append(self._sample(example, days, length, written, rng))
         return [sample for sample in samples if sample]
 
     def _clues_in(self, row: Row) -> frozenset[str]:
@@ -96,7 +97,7 @@ class Drawer:
         return clues, background
 
     def _sample(
-        self, example: Example, days: list[date], length: int | None, long: bool, rng: random.Random
+        self, example: Example, days: list[date], length: int | None, written: int, rng: random.Random
     ) -> Sample | None:
         if not (history := self._history(example, days[-1], length, rng)):
             return None
@@ -105,13 +106,13 @@ class Drawer:
         anchor = own._replace(age=max(own.age + rng.randint(-AGE_SPREAD, AGE_SPREAD), 0))
         cuts = sorted({day_start(history, day) for day in days} - {0})
         history = moved(history, (self._last_day + HORIZON * rng.uniform(-1, 1) - anchor.day).days, anchor)
+        if written:
+            history += dated([self._routine] * written, history[-1])
+            cuts.append(len(history))
         control, branches = example.kind not in CASES, []
         for cut in cuts:
-            if control:
-                events = [self._routine] * (LONG_ROWS if long and cut == cuts[-1] else 1)
-            else:
-                events = self._graft if rng.random() < EARLY_SHARE else self._graft[:-1]
-            branches.append(Branch(cut, dated(events, history[cut - 1])))
+            graft = self._graft if rng.random() < EARLY_SHARE else self._graft[:-1]
+            branches.append(Branch(cut, dated([self._routine] if control else graft, history[cut - 1])))
         return Sample(history, branches, control, self.clues)
 
     def _history(self, example: Example, end: date, length: int | None, rng: random.Random) -> list[Row]:
