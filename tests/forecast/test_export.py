@@ -48,6 +48,17 @@ def test_an_export_has_quantised_weights_and_no_path_or_code_of_one_patient(prim
     assert "/tmp" not in (folder / "calibration.json").read_text()
 
 
+def test_an_export_has_no_drug_class_of_a_code_that_it_leaves_out(primary):
+    folder, classes = exported(primary), {"CPT-99213": ["ATC-A01"], "ICD-Q87.40": ["ATC-A01"]}
+    seal(folder, primary.forecaster().calibration.model_copy(update={"classes": classes}), "Q8_0")
+    assert list(open_export(folder).calibration.classes) == ["CPT-99213"]
+
+
+def test_a_mistyped_out_is_not_taken_for_an_erasure(folder, primary):
+    with pytest.raises(InputError, match="holds no run"):
+        check_current(primary.forecaster().calibration, folder.path / "otu")
+
+
 def test_an_export_is_refused_if_it_is_changed_or_its_primary_is_gone(folder, primary):
     calibration = open_export(export := exported(primary)).calibration
     check_current(calibration, folder.out)

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from prism_core.errors import Breach, InputError
@@ -10,7 +11,7 @@ from prism_core.manifests import file_digest, read_manifests
 from prism_core.resources.base import Model
 from prism_core.store.folder import FolderStore
 from prism_jobs.forecast.calibration import CALIBRATION, RECIPE, Calibration
-from prism_jobs.forecast.forecaster import CODE_TABLES, Forecaster
+from prism_jobs.forecast.forecaster import CODE_TABLES, CODES, Forecaster
 from prism_jobs.forecast.sampling import Loaded
 from prism_jobs.model.encoding import SETTINGS, Encoder
 
@@ -26,7 +27,11 @@ class Index(Model):
 
 def seal(folder: Path, calibration: Calibration, precision: str) -> None:
     settings = calibration.settings.model_copy(update={"manifest": Path(calibration.settings.manifest).name})
-    (folder / CALIBRATION).write_text(calibration.model_copy(update={"settings": settings}).model_dump_json(indent=1))
+    # The classes are those of the whole snapshot's drugs, some of which only one patient has.
+    known = set(pq.read_table(folder / CODES)["code"].to_pylist())
+    classes = {code: others for code, others in calibration.classes.items() if code in known}
+    shipped = calibration.model_copy(update={"settings": settings, "classes": classes})
+    (folder / CALIBRATION).write_text(shipped.model_dump_json(indent=1))
     index = Index(recipe=RECIPE, precision=precision, files={name: file_digest(folder / name) for name in FILES})
     (folder / INDEX).write_text(index.model_dump_json(indent=1))
 
@@ -50,9 +55,11 @@ def open_export(folder: Path) -> Forecaster:
 def check_current(calibration: Calibration, out: Path) -> None:
     """An export has no manifest to plan from, so its primary must be the last that its Ensemble trained there."""
     ensemble, _, index = calibration.pool.split("/")
+    if not (manifests := read_manifests(FolderStore(out))):
+        raise InputError(f"{out} holds no run; give the --out of `prism run`")
     own = [
         step
-        for step in read_manifests(FolderStore(out)).values()
+        for step in manifests.values()
         if step.kind == "primary" and step.pool and step.pool.split("/")[::2] == [ensemble, index]
     ]
     if not own or max(own, key=lambda step: step.finished).artifact().digest != calibration.primary:
