@@ -76,14 +76,14 @@ def test_a_short_horizon_borrows_from_the_longest_of_its_own_outcome():
     assert scores_of(np.array([[0, 1 - 0.9**5, 0.3]]), tasks)[0] == pytest.approx([0.05, 1 - 0.9**5, 0.3])
 
 
-def report_for(regions, apart=2.5, followed=lambda place: True):
+def report_for(regions, apart=2.5, followed=lambda place: True, error=lambda scores: 0):
     scores, labels = people(len(regions), 2, rate=0.3, apart=apart)
     question = Question(history("CPT-1"), date(2021, 6, 1), [True])
     patients = [
         Patient(f"P{place}", question, [followed(place)], [label], region, "clinician")
         for place, (label, region) in enumerate(zip(labels, regions, strict=True))
     ]
-    found = answers_for(scores, fit_rule(*people(2000, 3, rate=0.3, apart=2.5), 0.9))
+    found = answers_for(scores, fit_rule(*people(2000, 3, rate=0.3, apart=2.5), 0.9), error(scores[:, None]))
     return report_on(Cohort(patients, Counter()), found, SETTINGS, "digest")["tasks"]["falls-365"]
 
 
@@ -112,3 +112,8 @@ def test_a_task_is_released_only_if_it_holds_in_the_region(patients, apart, reas
     failures = list(failures_of(report_for(["north"] * patients, apart)["all"], SETTINGS))
     assert len(failures) == len(reasons)
     assert all(reason in failure for reason, failure in zip(reasons, failures, strict=True))
+
+
+def test_a_task_that_abstains_on_everyone_it_would_raise_is_not_released():
+    figures = report_for(["north"] * 1000, error=lambda scores: scores / 2)["all"]
+    assert list(failures_of(figures, SETTINGS)) == ["it answers yes for no case, so it could only be silent"]

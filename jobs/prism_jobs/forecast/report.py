@@ -54,6 +54,8 @@ def failures_of(figures: Figures, settings: Settings) -> Iterator[str]:
             yield f"it covers {figures[key]:.1%} of {label}, under {least:.1%}"
     if figures["abstained"] > release.max_abstained:
         yield f"it abstains on {figures['abstained']:.1%}, over {release.max_abstained:.1%}"
+    if not figures["casesAmongRaised"]:  # an abstention covers its label, and futures disagree most where risk is high
+        yield "it answers yes for no case, so it could only be silent"
 
 
 def _divisions(cohort: Cohort) -> dict[str, np.ndarray]:
