@@ -126,3 +126,29 @@ def test_a_record_that_cannot_be_forecast_is_refused_and_not_met_with_silence(fo
     (record := folder.path / "record.csv").write_text("\n".join([NATIVE, *lines]))
     with pytest.raises(InputError, match=said):
         folder.forecast("person", record)
+
+
+def record_of(folder, old, new):
+    header, *lines = (folder.path / "new/claims.csv").read_text().splitlines()
+    own = "\n".join([header, *(line for line in lines if line.startswith("new-000"))])
+    (record := folder.path / "record.csv").write_text(own.replace(old, new).replace("02-29", "02-28"))
+    return record
+
+
+def test_futures_that_all_break_off_are_a_fault_and_not_silence(folder):
+    with pytest.raises(Fault, match="no forecast could be made"):
+        folder.forecast("person", record_of(folder, ",1950,", ",1905,"))  # no age over 110 has a token
+
+
+def test_days_long_before_the_primary_s_claims_are_refused(folder):
+    record = record_of(folder, "female,202", "female,200")
+    for command in (["person", record], ["cohort", record, "--to", folder.path / "cohort"]):
+        with pytest.raises(InputError, match="over five years before"):
+            folder.forecast(*command)
+
+
+@pytest.mark.parametrize(("manifest", "error"), [("~nobody-here/a.yaml", "No such file"), (r'"a\0"', "manifest")])
+def test_a_manifest_that_is_no_path_is_refused(folder, manifest, error):
+    folder.edit("outcomes.yaml", "ensemble.yaml", manifest)
+    with pytest.raises(InputError, match=error):
+        folder.forecast("calibrate")

@@ -71,6 +71,7 @@ def calibrate(primary: Primary, watch: Watch) -> Judged:
         settings=settings,
         pool=primary.pool,
         primary=primary.digest,
+        first_date=primary.first_date,
         last_date=primary.last_date,
         provenance=shown_by(primary.division),
         classes=outcomes.classes,

@@ -21,8 +21,9 @@ class Calibration(Model):
     pool: str
     primary: str
     """The digest of its files."""
+    first_date: date = date.min
     last_date: date
-    """Of the snapshot."""
+    """Both are the snapshot's."""
     provenance: list[str]
     classes: dict[str, Sequence[str]]
     """Those of drugs that an outcome names by a class which their rows do not show."""

@@ -40,7 +40,12 @@ class Forecaster(NamedTuple):
         return summary["patients"]
 
     def check_day(self, day: date) -> None:
-        if day > self.calibration.last_date + HORIZON:
+        if self.calibration.first_date - day > HORIZON:  # its futures would leap to known years, past every horizon
+            raise InputError(
+                f"{day} is over five years before the primary's claims begin, and it knows no such dates; "
+                "check the date, or retrain"
+            )
+        if day - self.calibration.last_date > HORIZON:
             raise InputError(
                 f"{day} is over five years after the primary's claims end, and it knows no such dates; "
                 "check the date, or retrain"

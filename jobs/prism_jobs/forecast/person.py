@@ -3,7 +3,7 @@
 from datetime import date
 from pathlib import Path
 
-from prism_core.errors import InputError
+from prism_core.errors import Fault, InputError
 from prism_jobs.claims.database import connect
 from prism_jobs.claims.timelines import select_timelines
 from prism_jobs.forecast import guardrail
@@ -31,5 +31,11 @@ def advise(forecaster: Forecaster, records: Records, patient: str | None, as_of:
     known, events = set(model.encoder.codes), [model.encoder.event(row.event) for row in question.history]
     if known and 2 * sum(map(known.isdisjoint, events)) > len(events):
         raise InputError(f"{name}: the model knows no code of most rows; give a record coded as its own claims were")
-    [raised] = calibration.answer(calibration.sampler(model).estimate([question])).raised
-    return guardrail.message(topic for place, topic in topics.items() if raised[place] and question.asked[place])
+    answers = calibration.answer(calibration.sampler(model).estimate([question]))
+    asked = [place for place in topics if question.asked[place]]
+    if asked and answers.unfinished[0, asked].all():
+        raise Fault(
+            f"{name}: no forecast could be made, as the model could not continue this record. That says nothing about "
+            "anyone's health. Check its sex and birth year, and that --as-of is not long after its last day"
+        )
+    return guardrail.message(topics[place] for place in asked if answers.raised[0, place])

@@ -46,6 +46,8 @@ def predict(primary: Primary, records: Records, as_of: date | None, folder: Path
             f"{records.location}: the cohort has {cohort.describe()}; give other patients, with their claims from "
             "both before and after the day of the forecast"
         )
+    for question in cohort.questions:
+        forecaster.check_day(question.as_of)
     sampler = calibration.sampler(forecaster.load())
     estimates = sampler.estimate(cohort.questions, watch("Forecasting", len(cohort.patients)))
     answers = calibration.answer(estimates)

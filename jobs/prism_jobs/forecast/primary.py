@@ -1,7 +1,7 @@
 """The primary that a forecast's file names, found in the folder of a run as the planner would find it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -34,7 +34,9 @@ class Primary:
     def __init__(self, file: Path, out: Path, scratch: Path) -> None:
         self.settings = settings = load_settings(file)
         self.file, self.store, self.scratch = file, FolderStore(out), scratch
-        manifest = file.parent / Path(settings.manifest).expanduser()
+        manifest = file.parent / settings.manifest
+        with suppress(RuntimeError):  # ~name of no user is a file's name, as in a shell
+            manifest = file.parent / Path(settings.manifest).expanduser()
         ensemble = _ensemble(file, settings, load([manifest]))
         name, self.pool = ensemble.metadata.name, pools_of(ensemble)[settings.pool].spec.path
         registers = read_registers(self.store)
@@ -47,7 +49,8 @@ class Primary:
                 f"run `prism run {manifest} --out {out}`"
             )
         partition, files = planned.latest["partition", name, None], primary.artifact()
-        self.division, self.digest, self.last_date = partition.params, files.digest, snapshot.facts["lastDate"]
+        self.division, self.digest = partition.params, files.digest
+        self.first_date, self.last_date = snapshot.facts["firstDate"], snapshot.facts["lastDate"]
         self.is_private = "epsilon" in primary.facts
         self._intake = Workspace(partition, self.store, scratch)
         reader = planned.latest["primary", name, self.pool].model_copy(update={"reads": {"primary": files}})

@@ -57,7 +57,7 @@ class Task(NamedTuple):
 
 
 class Settings(Model):
-    manifest: str = Field(min_length=1, max_length=4096)
+    manifest: str = Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")
     ensemble: Name | None = None
     pool: int = Field(0, ge=0)
     outcomes: list[Outcome] = Field(min_length=1, max_length=MAX_OUTCOMES)
