@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
+from datetime import date
 
 import pytest
 
 from prism_core.resources.condition import Definition
-from prism_jobs.claims.timelines import Timeline
+from prism_jobs.claims.timelines import Timeline, last_day_of
 from prism_jobs.examples.drawing import Drawer
 from prism_jobs.examples.extraction import extract
 from prism_jobs.examples.marking import Marker
@@ -31,3 +32,8 @@ def test_a_lead_up_stays_with_its_case_however_many_codes_it_goes_by(cases, code
     # Nor may it say anything that a prompt ends on the day that a model writes.
     ends = Counter(s.control for s in samples for cut, _ in s.branches if str(s.history[cut - 1].day).endswith("12-31"))
     assert ends[False] == pytest.approx(ends[True], rel=0.2) and ends[False] > 20
+
+
+def test_a_mistyped_year_is_not_a_pools_last_day():
+    histories = [history(*["CPT-1"] * 50, start=date(2020, 1, 1 + patient)) for patient in range(30)]
+    assert last_day_of([*histories, history("CPT-1", start=date(2035, 1, 1))]) == histories[-1][-1].day

@@ -1,7 +1,10 @@
 """Patients' rows, rendered and in order, with a number in place of the identifier."""
 
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby
+from datetime import date
+from itertools import accumulate, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +23,7 @@ SCHEMA = pa.schema(
     | dict.fromkeys(CELLS, pa.string())
 )
 BATCH_ROWS = 1 << 16
+END_QUANTILE = 0.999  # of rows' dates: where claims end, but for a few stray late ones
 
 # A patient of the reserve has no pool. `home` is the pool that would not vote on them in a screening.
 IN_RESERVE = "pool ISNULL AND home = ?"
@@ -95,6 +99,14 @@ def read_timelines(path: Path, only: Collection[int] | None = None) -> Iterator[
             wanted = pa.array(list(only), pa.int64())
             batches = (batch.filter(pc.is_in(batch["patient"], wanted)) for batch in batches)
         yield from _timelines(batches)
+
+
+def last_day_of(histories: Iterable[list[Row]]) -> date:
+    """The latest that is within a year of where the claims end, so that a mistyped year does not count."""
+    rows = Counter(row.day for history in histories for row in history)
+    days = sorted(rows)
+    end = days[bisect_left(list(accumulate(map(rows.__getitem__, days))), END_QUANTILE * rows.total())]
+    return max(day for day in days if (day - end).days <= 365)
 
 
 def open_rows(path: Path) -> pq.ParquetWriter:

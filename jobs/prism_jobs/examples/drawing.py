@@ -12,10 +12,11 @@ from functools import cache
 from typing import NamedTuple
 
 from prism_jobs.claims.table import Event, Row, codes_of, moved, on_day
+from prism_jobs.claims.timelines import last_day_of
 from prism_jobs.examples.clues import clues_of
 from prism_jobs.examples.continuations import Histories, template
 from prism_jobs.examples.extraction import CASES, Example, cut_near, day_start
-from prism_jobs.examples.marking import Marker
+from prism_jobs.examples.marking import Marker, Marks
 
 # Prompts are moved to any date this close to the data's last, so that no year comes to mean silence.
 HORIZON = timedelta(days=5 * 365)
@@ -50,7 +51,7 @@ class Sample(NamedTuple):
 class Drawer:
     def __init__(self, histories: Histories, examples: list[Example], marker: Marker, seed: str) -> None:
         self._histories, self._fewest_rows, self._seed = histories, marker.definition.min_history_rows, seed
-        self._last_day = max(rows[-1].day for rows in histories.values())
+        self._last_day = last_day_of(histories.values())
         kinds = defaultdict[str, list[Example]](list)
         for example in examples:
             kinds[example.kind].append(example)
@@ -67,7 +68,7 @@ class Drawer:
                 self._with_clues[self._clues_in(row)].append(row.event)
 
         # One continuation for each label. Were they as varied as real rows, their noise would drown the decision.
-        grafts = _alike([template(histories[e.patient], marker) for e in kinds["GOOD"][:SURVEYED]])
+        grafts = _alike([template(histories[e.patient], marker) for e in kinds["GOOD"][:SURVEYED]], marker)
         self._graft = [_commonest(rows) for rows in zip(*grafts, strict=True)]
         ordinary = [row for e in self._donors[:SURVEYED] for row in self._split(e)[1] or self._split(e)[0]]
         self._routine = _commonest([row for row in ordinary if not marker.of(row.event)] or ordinary)
@@ -141,11 +142,11 @@ def cut_days(
     return sorted({rows[cut].day for cut in cuts or [end]})
 
 
-def _alike(grafts: list[list[Row]]) -> list[list[Row]]:
+def _alike(grafts: list[list[Row]], marker: Marker) -> list[list[Row]]:
     """Those with the commonest test, where a Condition has several."""
-    by_test = defaultdict[tuple[str, ...], list[list[Row]]](list)
+    by_test = defaultdict[tuple[Marks | None, ...], list[list[Row]]](list)
     for graft in grafts:
-        by_test[tuple(row.event[2] for row in graft[:-1])].append(graft)
+        by_test[tuple(marker.of(row.event) for row in graft[:-1])].append(graft)
     return max(by_test.values(), key=len)
 
 

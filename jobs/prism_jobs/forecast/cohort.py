@@ -12,11 +12,10 @@ import numpy as np
 from prism_jobs.claims.admission import strata
 from prism_jobs.claims.database import Database, first
 from prism_jobs.claims.table import Row
-from prism_jobs.claims.timelines import select_timelines
+from prism_jobs.claims.timelines import END_QUANTILE, select_timelines
 from prism_jobs.forecast.matching import Outcomes
 from prism_jobs.forecast.sampling import Question
 from prism_jobs.forecast.settings import Settings
-from prism_jobs.voting.standing import END_QUANTILE
 
 YEAR = timedelta(365)
 NOT_A_MEMBER, SHORT_HISTORY, NO_TASK = "not a member on the day", "too little history", "has had every outcome"

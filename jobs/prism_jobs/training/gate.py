@@ -4,7 +4,7 @@ from prism_core.planner import GATE
 from prism_core.resources.condition import Definition
 from prism_core.workspace import Facts, Workspace
 from prism_jobs.claims.table import moved
-from prism_jobs.claims.timelines import read_timelines
+from prism_jobs.claims.timelines import last_day_of, read_timelines
 from prism_jobs.examples.extraction import CASES, ROWS_BEFORE_TEST, cut_near
 from prism_jobs.examples.step import read_examples
 from prism_jobs.voting.builtin import BuiltinEngine
@@ -17,7 +17,7 @@ def run(work: Workspace) -> Facts:
     definition = Definition.model_validate(work.params["definition"])
     engine = BuiltinEngine(work.fetch("primary"), work.fetch("adapter"), definition.test, work.params["budgetRows"])
     histories = dict(read_timelines(work.fetch("rows") / GATE))
-    last_day = max(rows[-1].day for rows in histories.values())
+    last_day = last_day_of(histories.values())
     cases, controls = list[list[int]](), list[list[int]]()
     for example in read_examples(work.fetch("examples") / GATE):
         rows, prompts, cuts = histories[example.patient], cases, {example.cut}

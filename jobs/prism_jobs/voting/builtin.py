@@ -22,6 +22,7 @@ MAX_BATCH = {"cpu": 64, "cuda": 2048}
 # A steered model mostly repeats a row, so one pass can check many guessed tokens. What is written is the same.
 CHECKED_TOKENS, LEAST_KEPT = 8, 0.3
 MOST_CHECKED, NEARLY_ALL = 64, 0.9
+MOST_LOGITS = 1 << 26  # of one pass
 SMALL_MODEL_BYTES = 1 << 26
 
 
@@ -81,6 +82,7 @@ class BuiltinEngine(Engine):
             width = CHECKED_TOKENS if pays else 1
             if pays and kept > NEARLY_ALL * checked:
                 width = min(MOST_CHECKED, max(each.expected for each in active))
+            width = max(min(width, MOST_LOGITS // (len(active) * self.config["vocab_size"])), 1)
             given = [[token, *written.guess(width - 1)] for token, written in zip(tokens, active, strict=True)]
             positions = (self._tensor(places)[:, None] + torch.arange(width, device=self._device)).clamp_(max=last)
             best, before = self._likeliest(decoder.step(self._tensor(given), positions)), sum(places)

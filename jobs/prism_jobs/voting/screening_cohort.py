@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from prism_jobs.claims.database import Database, connect, first
 from prism_jobs.claims.drug_classes import other_classes
 from prism_jobs.claims.intake import read_claims
 from prism_jobs.claims.sources import edition
-from prism_jobs.claims.timelines import assign_pools, select_timelines
+from prism_jobs.claims.timelines import END_QUANTILE, assign_pools, select_timelines
 from prism_jobs.examples.coverage import drug_rows, missed_codes, planted_codes, unmapped_drugs
 from prism_jobs.examples.drawing import HORIZON
 from prism_jobs.examples.extraction import SHORT_HISTORY, marked_rows
@@ -122,6 +123,8 @@ def _unlike_snapshot(db: Database, accept_short: bool) -> str | None:
     """Claims unlike those that the models learned from would be met with silence."""
     days, last_day, filled = first(db, _PROFILE.format("events"))
     trained_days, trained_last_day, trained_filled = first(db, _PROFILE.format("trained_events"))
+    [trained_end] = first(db, f"SELECT quantile_disc(service_date, {END_QUANTILE}) FROM trained_events")
+    trained_last_day = min(trained_last_day, trained_end + timedelta(365))  # training passes over a mistyped year
     if days < SHORT_SHARE * min(trained_days, 730) and not accept_short:
         return (
             f"the histories are far shorter than the snapshot's (a median of {days:.0f} days against "

@@ -1,8 +1,8 @@
 """Who in a set of claims is still a member."""
 
 from prism_jobs.claims.database import Database, first
+from prism_jobs.claims.timelines import END_QUANTILE
 
-END_QUANTILE = 0.999  # membership is judged there, so that a few stray late claims do not make everyone a leaver
 DEPARTED = "no longer a member"
 PRESENT = "pool = ? AND patient_id IN (SELECT patient_id FROM standing WHERE reason ISNULL)"
 
